@@ -1,0 +1,117 @@
+"""Environments in which control units say which tasks to perform (Henselman-Petrusek and colleagues)."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from curricula import checks
+from curricula.checks import InputError
+from curricula.environment import Environment, Score
+
+MAX_CONTEXTS = 5_000
+
+
+class CuedEnvironment(Environment):
+    """Any feature can be routed to any response group, as the task `"feature>response"`.
+
+    A context is a feasible multitask: tasks that share neither a feature nor a response group (the paper's
+    equation 2). Groups that no active task uses are taught silence (equation 3). `tasks` keeps only some routes, and
+    `max_arity` only contexts of so many tasks.
+    """
+
+    cued = True
+
+    def __init__(
+        self,
+        inputs: Any,
+        features: Mapping[str, Any],
+        responses: Sequence[str] = ("left", "right"),
+        *,
+        tasks: Sequence[str] | None = None,
+        max_arity: int | None = None,
+        test: "CuedEnvironment | None" = None,
+        measured: int | None = None,
+    ) -> None:
+        self.inputs = checks.matrix("inputs", inputs)
+        self.features = self._encode("features", features)
+        responses = checks.names("responses", responses)
+        routes = {f"{feature}>{group}": (feature, group) for feature in self.features for group in responses}
+        self.tasks = tuple(routes) if tasks is None else checks.names("tasks", tasks)
+        if not self.tasks:
+            raise InputError("a cued environment needs at least one response group and one task")
+        self.feature_of = {task: routes[checks.one_of("task", task, routes)][0] for task in self.tasks}
+        self.group_of = {task: routes[task][1] for task in self.tasks}
+        self.targets = {task: self.features[feature] for task, feature in self.feature_of.items()}
+        self.items = dict.fromkeys(self.tasks, np.ones(len(self), bool))
+        self.answers = self._stack_features()
+        width = self.answers.shape[2]
+        self.groups = {group: slice(i * width, (i + 1) * width) for i, group in enumerate(responses)}
+        self.contexts = self._feasible(len(responses) if max_arity is None else checks.whole("max_arity", max_arity, 1))
+        self.controls = np.array([[task in context for task in self.tasks] for context in self.contexts], np.float32)
+        self.routes = np.full((len(self.contexts), len(responses)), -1)
+        for row, context in zip(self.routes, self.contexts):
+            for task in context:
+                row[responses.index(self.group_of[task])] = list(self.features).index(self.feature_of[task])
+        self._finish(test, measured)
+
+    def _stack_features(self) -> np.ndarray:
+        width = max(values.shape[1] for values in self.features.values())
+        answers = np.zeros((len(self), len(self.features), width), np.float32)
+        for i, (name, values) in enumerate(self.features.items()):
+            if values.min() < 0 or values.max() > 1:
+                raise InputError(f"features[{name!r}] must lie between 0 and 1, since 0 is a group's silence")
+            answers[:, i, : values.shape[1]] = values
+        return answers
+
+    def _feasible(self, max_arity: int) -> tuple[tuple[str, ...], ...]:
+        contexts: list[tuple[str, ...]] = [(task,) for task in self.tasks]
+        for context in contexts:  # grows while it is walked, so contexts come out in order of arity
+            if len(context) < max_arity:
+                features, groups = {self.feature_of[t] for t in context}, {self.group_of[t] for t in context}
+                later = self.tasks[self.tasks.index(context[-1]) + 1 :]
+                contexts += [
+                    (*context, t) for t in later if self.feature_of[t] not in features and self.group_of[t] not in groups
+                ]
+            if len(contexts) > MAX_CONTEXTS:
+                raise InputError(f"these tasks make more than {MAX_CONTEXTS:,} contexts: lower max_arity")
+        return tuple(contexts)
+
+    def _output_scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        binary = all(((values == 0) | (values == 1)).all() for values in self.features.values())
+        return np.full(self.n_outputs, binary), np.zeros(self.n_outputs, "f4"), np.ones(self.n_outputs, "f4")
+
+    def taught(self, tasks: Collection[str], held_out: bool = False) -> np.ndarray:
+        return np.broadcast_to(True, (len(self.part(held_out)), self.n_outputs))
+
+    def scores(self, held_out: bool = False) -> list[Score]:
+        """One per context, over all outputs, so that a failure to keep silent counts."""
+        rows = np.arange(len(self.part(held_out)))[: self.measured]
+        return [Score("+".join(tasks), i, rows, slice(0, self.n_outputs)) for i, tasks in enumerate(self.contexts)]
+
+
+class Routing(CuedEnvironment):
+    """The stimulus is several images side by side, and each task copies one of them to a response group."""
+
+    def __init__(self, images: Mapping[str, Any], responses: Sequence[str] = ("left", "right"), **options: Any) -> None:
+        parts = {name: checks.matrix(f"images[{name!r}]", values) for name, values in images.items()}
+        if len({part.shape for part in parts.values()}) != 1:
+            raise InputError("images must hold sets of one shape")
+        super().__init__(np.hstack(list(parts.values())), parts, responses, **options)
+
+    def _stack_features(self) -> np.ndarray:
+        super()._stack_features()
+        answers = self.inputs.reshape(len(self), len(self.features), -1)
+        self.features = {name: answers[:, i] for i, name in enumerate(self.features)}  # one copy serves all three
+        self.targets = {task: self.features[feature] for task, feature in self.feature_of.items()}
+        return answers
+
+    def crossed(self, first: str, second: str, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Any image can stand beside any other, so the four stimuli are put together."""
+        i, j = (list(self.features).index(name) for name in (first, second))
+        one = rng.integers(len(self), size=draws)
+        other = (one + rng.integers(1, max(len(self), 2), size=draws)) % len(self)
+        stimuli = np.tile(self.answers[one][:, None, None], (1, 2, 2, 1, 1))
+        stimuli[:, 1, :, i] = self.answers[other, i][:, None]
+        stimuli[:, :, 1, j] = self.answers[other, j][:, None]
+        return stimuli.reshape(draws, 2, 2, -1)

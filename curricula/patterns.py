@@ -1,0 +1,163 @@
+"""From pattern tables to an environment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from curricula import checks
+from curricula.checks import InputError
+from curricula.environment import Environment
+from curricula.sheets import HOLES, Sheet, fold, read_sheet
+
+MAX_LABELS = 2_000
+
+
+@dataclass
+class _Task:
+    columns: tuple[str, ...]
+    source: Any
+    rows: Mapping[str, Any]
+    outputs: str | None
+
+
+def read_patterns(
+    source: Any = None,
+    *,
+    inputs: str | Sequence[str],
+    tasks: Mapping[str, Any],
+    labels: str | Sequence[str] = (),
+    test: Any = None,
+) -> Environment:
+    """Read CSV, TSV, an emergent table, `.npz` or a DataFrame.
+
+    `inputs`, and each entry of `tasks`, give columns by name, by emergent layer or by a pattern such as `"in*"`.
+    A task may instead be a mapping with `columns` and any of `file` (its own table), `rows` (such as
+    `{"list": "AB"}`) and `outputs` (a response group). Tasks on the same columns share their outputs.
+    A column of words, named in full, becomes one-hot. `labels` names columns of numbers to treat likewise.
+    `test` is a table of held-out patterns, or picks their rows, as in `{"split": "test"}`.
+    """
+    inputs = checks.names("inputs", inputs)
+    if not isinstance(tasks, Mapping) or not tasks or not inputs:
+        raise InputError("inputs must name columns, and tasks must map at least one task to its columns")
+    specs = {name: _task(name, spec, source) for name, spec in tasks.items()}
+    split = test if isinstance(test, Mapping) else {}
+    tables = _Tables(inputs, specs, {fold(name) for name in checks.names("labels", labels)})
+    for name, spec in specs.items():
+        sheet = tables.sheet(spec.source)
+        held = _pick(sheet, split) if split else np.zeros(len(sheet.lines), bool)
+        tables.assign(name, False, sheet, _pick(sheet, spec.rows) & ~held)
+        if split:
+            tables.assign(name, True, sheet, _pick(sheet, spec.rows) & held)
+        elif test is not None:
+            tables.assign(name, True, tables.sheet(test), _pick(tables.sheet(test), spec.rows))
+    return tables.environment()
+
+
+def _task(name: str, spec: Any, source: Any) -> _Task:
+    spec = spec if isinstance(spec, Mapping) else {"columns": spec}
+    for key in spec:
+        checks.one_of(f"key of task {name!r}", key, ("columns", "file", "rows", "outputs"))
+    columns = checks.names(f"the columns of task {name!r}", spec.get("columns") or None)
+    if spec.get("file", source) is None:
+        raise InputError(f"task {name!r} has no file to read")
+    if not isinstance(spec.get("rows", {}), Mapping):
+        raise InputError(f"rows of task {name!r} must map a column to the values to keep")
+    return _Task(columns, spec.get("file", source), spec.get("rows", {}), spec.get("outputs"))
+
+
+def _pick(sheet: Sheet, wanted: Mapping[str, Any]) -> np.ndarray:
+    keep = np.ones(len(sheet.lines), bool)
+    for name, values in wanted.items():
+        column = sheet.select([name])[0]
+        cells = _labels(sheet, column, np.arange(len(keep)))
+        values = [fold(each) for each in (values if isinstance(values, list | tuple) else [values])]
+        keep &= np.isin(cells, values)
+    return keep
+
+
+def _labels(sheet: Sheet, column: int, rows: np.ndarray) -> list[str]:
+    cells = sheet.text(column, rows)
+    for row, cell in zip(rows, cells):
+        if cell in HOLES:
+            raise sheet.fault(row, column, "is empty" if cell in ("", "nan") else f"holds {cell!r}, a missing value")
+    return cells
+
+
+class _Tables:
+    """All the tables of one environment, stacked, so that a label gets the same unit in each."""
+
+    def __init__(self, inputs: tuple[str, ...], specs: dict[str, _Task], labels: set[str]) -> None:
+        self.inputs, self.specs, self.labels = inputs, specs, labels
+        self.sheets: dict[Any, Sheet] = {}
+        self.rows: dict[tuple[bool, int], tuple[Sheet, dict[str, np.ndarray]]] = {}
+
+    def sheet(self, source: Any) -> Sheet:
+        key = id(source) if hasattr(source, "columns") else str(source)
+        if key not in self.sheets:
+            expected = [*self.inputs, *(column for spec in self.specs.values() for column in spec.columns)]
+            self.sheets[key] = read_sheet(source, expected)
+        return self.sheets[key]
+
+    def assign(self, task: str, held_out: bool, sheet: Sheet, rows: np.ndarray) -> None:
+        if not rows.any():
+            raise InputError(f"{sheet.source}: no {'held-out' if held_out else 'training'} row fits task {task!r}")
+        both = set(sheet.select(self.inputs)) & set(sheet.select(self.specs[task].columns))
+        if both and any("*" in pattern for pattern in self.inputs) and self.specs[task].columns != self.inputs:
+            raise InputError(f"{sheet.source}: inputs also matches {sheet.names[min(both)]!r}, a target of {task!r}")
+        self.rows.setdefault((held_out, id(sheet)), (sheet, {}))[1][task] = rows
+
+    def environment(self) -> Environment:
+        blocks = [(held, sheet, tasks, np.any(list(tasks.values()), 0)) for (held, _), (sheet, tasks) in self.rows.items()]
+        held_out = np.concatenate([np.full(used.sum(), held) for held, _, _, used in blocks])
+        inputs = np.vstack(self._encode([(sheet, self.inputs, used) for _, sheet, _, used in blocks]))
+        items = {
+            name: np.concatenate([tasks.get(name, used & False)[used] for _, _, tasks, used in blocks])
+            for name in self.specs
+        }
+        outputs, targets = self._groups(items), {}
+        for group in dict.fromkeys(outputs.values()):
+            members = [(n, sheet, t[n]) for n in self.specs if outputs[n] == group for _, sheet, t, _ in blocks if n in t]
+            encoded = self._encode([(sheet, self.specs[name].columns, rows) for name, sheet, rows in members])
+            for name in dict.fromkeys(name for name, _, _ in members):
+                targets[name] = np.zeros((len(inputs), encoded[0].shape[1]))
+                targets[name][items[name]] = np.vstack([e for e, member in zip(encoded, members) if member[0] == name])
+
+        def build(rows: np.ndarray, test: Environment | None) -> Environment:
+            chosen = {name: targets[name][rows] for name in self.specs}
+            masks = {name: mask[rows] for name, mask in items.items()}
+            return Environment(inputs[rows], chosen, items=masks, outputs=outputs, test=test)
+
+        return build(~held_out, build(held_out, None) if held_out.any() else None)
+
+    def _groups(self, items: dict[str, np.ndarray]) -> dict[str, str]:
+        outputs: dict[str, str] = {}
+        for name, spec in self.specs.items():
+            twins = (t for t in outputs if self.specs[t].columns == spec.columns and not (items[t] & items[name]).any())
+            outputs[name] = spec.outputs or next((outputs[twin] for twin in twins), name)
+        return outputs
+
+    def _encode(self, parts: list[tuple[Sheet, tuple[str, ...], np.ndarray]]) -> list[np.ndarray]:
+        """The same columns of several tables, as numbers."""
+        first, patterns, _ = parts[0]
+        names = [fold(first.names[i]) for i in first.select(patterns)]
+        located = []
+        for sheet, wanted, mask in parts:
+            found = {fold(sheet.names[i]): i for i in sheet.select(wanted)}
+            if len(found) != len(names) or (wanted == patterns and set(found) != set(names)):
+                raise InputError(f"{sheet.source}: {', '.join(wanted)} gives other columns than in {first.source}")
+            located.append((sheet, [found[n] for n in (names if wanted == patterns else found)], np.flatnonzero(mask)))
+        columns = []
+        for i, name in enumerate(names):
+            cells = [(sheet, indices[i], rows) for sheet, indices, rows in located]
+            named = len(names) == 1 or name in map(fold, patterns)
+            if name in self.labels or (named and all(sheet.holds_words(at, rows) for sheet, at, rows in cells)):
+                words = [_labels(*each) for each in cells]
+                known = np.unique(np.concatenate(words))
+                if len(known) > MAX_LABELS:
+                    raise InputError(f"{first.source}: column {name!r} has over {MAX_LABELS:,} different labels")
+                columns.append([np.array(each)[:, None] == known for each in words])
+            else:
+                columns.append([sheet.numbers(at, rows)[:, None] for sheet, at, rows in cells])
+        return [np.hstack(each) for each in zip(*columns)]

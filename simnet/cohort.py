@@ -1,0 +1,95 @@
+"""What an engine takes, and what it gives back."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from curricula import Curriculum
+from simnet.architecture import Architecture, Autoencoder
+from simnet.rules import Rule
+from simnet.syllabus import grown
+
+ENGINE_VERSION = 1
+"""Raise this when the same settings and seed come to give other numbers: stored work is keyed by it."""
+
+DIVERGED = 1e6
+"""A network has diverged if, when a phase ends, a weight is NaN or this large."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Networks that share a description. Each has a key for its randomness, and may have its own start and wiring."""
+
+    architecture: Architecture | Autoencoder
+    curriculum: Curriculum
+    rule: Rule
+    keys: np.ndarray
+    record_every: float | None = None
+    keep_weights: bool = False
+    weights: np.ndarray | None = None
+    wiring: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def full(self) -> Architecture | Autoencoder:
+        return grown(self.architecture, self.curriculum)
+
+    @cached_property
+    def max_records(self) -> int:
+        regular = math.ceil(self.curriculum.epochs / self.record_every) if self.record_every else 0
+        return 1 + len(self.curriculum) + regular
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Trained networks and their records, which are sorted by network and then by time."""
+
+    weights: np.ndarray
+    """(network, parameter), NaN where it diverged."""
+    diverged: np.ndarray
+    network: np.ndarray
+    phase: np.ndarray
+    epoch: np.ndarray
+    values: np.ndarray
+    """(record, score, measure). Held-out scores, if any, follow the training scores."""
+    kept: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The records at which weights were kept."""
+    snapshots: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    @cached_property
+    def last(self) -> np.ndarray:
+        """Each network's last record."""
+        return np.flatnonzero(np.diff(self.network, append=-1))
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """The records that end a phase, phase 0 included."""
+        return np.flatnonzero(np.diff(self.network, append=-1) | np.diff(self.phase, append=-1))
+
+    def part(self, start: int, stop: int) -> "Outcome":
+        """Some consecutive networks, numbered from 0."""
+        first, end = np.searchsorted(self.network, [start, stop])
+        records, kept = slice(first, end), slice(*np.searchsorted(self.kept, [first, end]))
+        return Outcome(
+            *(array[start:stop] for array in (self.weights, self.diverged)),
+            self.network[records] - start,
+            *(array[records] for array in (self.phase, self.epoch, self.values)),
+            self.kept[kept] - first,
+            self.snapshots[kept],
+        )
+
+    @staticmethod
+    def join(parts: list["Outcome"]) -> "Outcome":
+        networks = np.cumsum([0] + [len(part.weights) for part in parts])
+        records = np.cumsum([0] + [len(part.network) for part in parts])
+        return Outcome(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("weights", "diverged")),
+            np.concatenate([part.network + start for part, start in zip(parts, networks)]),
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("phase", "epoch", "values")),
+            np.concatenate([part.kept + start for part, start in zip(parts, records)]),
+            np.concatenate([part.snapshots.reshape(-1, part.weights.shape[1]) for part in parts]),
+        )

@@ -1,0 +1,200 @@
+"""Takes networks through their stages. Each lane keeps its own time, and takes a new network when one finishes."""
+
+from typing import Any
+
+import numpy as np
+
+from simnet import streams
+from simnet.cohort import DIVERGED
+from simnet.compiling import entry, inner
+from simnet.numba_engine.fisher import consolidate
+from simnet.numba_engine.kernels import call
+from simnet.numba_engine.layout import RATE
+from simnet.numba_engine.tables import Machine, Material, Plan, Results, Scratch
+from simnet.numba_engine.vector import WIDTH
+from simnet.syllabus import ABSENT, PLASTIC
+
+
+@entry
+def drive(
+    machine: Machine,
+    material: Material,
+    plan: Plan,
+    results: Results,
+    scratch: Scratch,
+    waiting: int,
+    end: int,
+    stop: np.ndarray,
+) -> None:
+    """Train the networks from `waiting` to `end`, or return early once `stop` is set."""
+    lanes, row = scratch.lanes, scratch.order.shape[1]
+    arrays = (scratch.space, material.inputs, material.lessons, material.patterns, scratch.order, scratch.cursors)
+    while not stop[0]:
+        active = due = False
+        for i in range(len(lanes)):
+            if lanes[i].network < 0 and waiting < end:
+                _admit(machine, plan, results, scratch, i, waiting)
+                waiting += 1
+            if lanes[i].network >= 0:
+                active = True
+                due |= lanes[i].left == 0 and _needs_measures(plan, lanes[i])
+        if not active:
+            return
+        if due:
+            _measure(machine, material, scratch, stop)
+        steps = machine.stride
+        for i in range(len(lanes)):
+            if lanes[i].network >= 0 and lanes[i].left == 0:
+                _between_epochs(machine, material, plan, results, scratch, i)
+            if lanes[i].network >= 0 or waiting < end:
+                steps = min(steps, lanes[i].left)
+        active = False
+        for i in range(len(lanes)):
+            scratch.cursors[i] = len(lanes) * row
+            if lanes[i].network >= 0:
+                active, scratch.cursors[i] = True, i * row + lanes[i].position
+                lanes[i].position += steps
+                lanes[i].left -= steps
+        if steps and active:
+            call(machine.learn, arrays, steps)
+
+
+@inner
+def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int, network: int) -> None:
+    lane = scratch.lanes[i]
+    lane.network, lane.stage = network, plan.networks[network].first_stage
+    lane.epoch = lane.left = lane.records = 0
+    for at in range(i, machine.transient, machine.networks):
+        scratch.space[at] = 0
+    key, unit, counters = streams.draw(plan.networks[network].key, streams.NOISE), np.int64(0), scratch.space.view(np.uint32)
+    for layer in range(len(machine.noise)):
+        for j in range(machine.sizes[layer + 1]):
+            counters[machine.noise[layer] + j * machine.networks + i] = streams.draw(key, unit)
+            unit += 1
+    _enter_stage(machine, plan, results, scratch, i)
+
+
+@inner
+def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
+    lane, space = scratch.lanes[i], scratch.space
+    network, stage = plan.networks[lane.network], plan.stages[lane.stage]
+    lane.done = 0
+    for which in range(len(stage.settings)):
+        for at in range(i, WIDTH, machine.networks):
+            space[which * WIDTH + at] = stage.settings[which]
+    fresh = lane.stage == network.first_stage
+    previous = stage.states if fresh else plan.stages[lane.stage - 1].states
+    if fresh or previous != stage.states:
+        for p in range(len(machine.places)):
+            state = plan.states[stage.states, p] if plan.wirings[network.wiring, p] else ABSENT
+            at = machine.places[p, 0] + i
+            if state == ABSENT:
+                space[at] = 0
+            elif fresh or plan.states[previous, p] == ABSENT:
+                space[at] = results.weights[lane.network, p]
+            if machine.places[p, 1]:
+                space[machine.places[p, 1] + i] = state == PLASTIC
+
+
+@inner
+def _is_recorded(plan: Plan, lane: Any) -> bool:
+    every = plan.networks[lane.network].record_every
+    return lane.done == plan.stages[lane.stage].epochs or (every > 0 and lane.epoch % every == 0)
+
+
+@inner
+def _needs_measures(plan: Plan, lane: Any) -> bool:
+    return _is_recorded(plan, lane) or plan.stages[lane.stage].until >= 0
+
+
+@inner
+def _measure(machine: Machine, material: Material, scratch: Scratch, stop: np.ndarray) -> None:
+    """Fill `scratch.sums` for every lane. Neighbouring scores on the same probes share one pass."""
+    scores, sums, space, totals = material.scores, scratch.sums, scratch.space, machine.totals
+    arrays = (space, material.inputs, material.lessons, material.patterns, material.probes, scratch.cursors)
+    flat = sums.reshape(-1)
+    for at in range(len(flat)):
+        flat[at] = 0
+    first = 0
+    while first < len(scores):
+        end = first + 1
+        while end < len(scores) and scores[end, 0] == scores[first, 0]:
+            end += 1
+        for start in range(scores[first, 0], scores[first, 1], machine.stride):
+            if stop[0]:
+                return
+            scratch.cursors[0] = start
+            call(machine.measure, arrays, min(machine.stride, scores[first, 1] - start))
+            for s in range(first, end):
+                cells = (scores[s, 1] - scores[s, 0]) * (scores[s, 3] - scores[s, 2])
+                for i in range(machine.networks):
+                    squares = sizes = largest = mistaken = 0.0
+                    for output in range(scores[s, 2], scores[s, 3]):
+                        at = output * machine.networks + i
+                        squares += space[totals[0] + at]
+                        sizes += space[totals[1] + at]
+                        largest = max(largest, space[totals[2] + at])
+                        mistaken += space[totals[3] + at]
+                    sums[i, s, 0] += squares / 2
+                    sums[i, s, 1] += sizes / cells
+                    sums[i, s, 2] = max(sums[i, s, 2], largest)
+                    sums[i, s, 3] += mistaken
+        first = end
+
+
+@inner
+def _between_epochs(machine: Machine, material: Material, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
+    lane = scratch.lanes[i]
+    network, stage = plan.networks[lane.network], plan.stages[lane.stage]
+    ended = lane.done == stage.epochs
+    if stage.until >= 0:
+        total = 0.0
+        for s in range(material.watched.shape[1]):
+            total += np.float32(scratch.sums[i, s, 0]) * material.watched[stage.teaching, s]
+        ended |= total <= stage.until
+    if ended or _is_recorded(plan, lane):
+        _record(machine, plan, results, scratch, i)
+    if ended:
+        sound = True
+        for p in range(len(machine.places)):
+            sound &= abs(scratch.space[machine.places[p, 0] + i]) < DIVERGED
+        if not sound or lane.stage + 1 == network.end_stage:
+            _copy_weights(machine, scratch, i, results.weights[lane.network])
+            results.diverged[lane.network], results.counts[lane.network] = not sound, lane.records
+            lane.network = -1
+            for at in range(i, WIDTH, machine.networks):
+                scratch.space[RATE * WIDTH + at] = 0
+            return
+        if stage.consolidate and lane.done:
+            consolidate(machine, material, scratch, i, lane.position)
+        lane.stage += 1
+        _enter_stage(machine, plan, results, scratch, i)
+        stage = plan.stages[lane.stage]
+    if lane.done < stage.epochs:
+        sample = lane.epoch if stage.resample else lane.epoch - lane.done
+        entries = material.entries[stage.first_entry : stage.end_entry]
+        order = scratch.order[i]
+        lane.left = streams.fill_epoch(network.key, lane.epoch, sample, entries, stage.rehearsals, stage.shuffle, order)
+        lane.position = 0
+        lane.epoch += 1
+        lane.done += 1
+
+
+@inner
+def _record(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
+    lane = scratch.lanes[i]
+    network = plan.networks[lane.network]
+    record = network.record + lane.records
+    results.times[record, 0], results.times[record, 1] = lane.stage - network.first_stage, lane.epoch
+    for s in range(results.values.shape[1]):
+        for measure in range(results.values.shape[2]):
+            results.values[record, s, measure] = scratch.sums[i, s, measure]
+    if network.snapshot >= 0:
+        _copy_weights(machine, scratch, i, results.snapshots[network.snapshot + lane.records])
+    lane.records += 1
+
+
+@inner
+def _copy_weights(machine: Machine, scratch: Scratch, i: int, out: np.ndarray) -> None:
+    for p in range(len(out)):
+        out[p] = scratch.space[machine.places[p, 0] + i]

@@ -1,0 +1,159 @@
+"""From cohorts to the driver's tables."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from llvmlite import binding
+from numba import config
+
+from curricula import Environment, InputError
+from simnet import streams
+from simnet.architecture import Architecture, Shape
+from simnet.cohort import Cohort
+from simnet.measures import bounds
+from simnet.numba_engine.layout import Design, Layout
+from simnet.numba_engine.pcgrad import MAX_GROUPS
+from simnet.numba_engine.tables import NETWORK, STAGE, Material, Plan
+from simnet.rules import Backprop
+from simnet.syllabus import PLASTIC, Stage, Syllabus, Teaching
+
+MAX_LESSON_BYTES = 2**32
+
+
+@functools.cache
+def _tile() -> int:
+    """As many vectors as the registers hold, with a delta and a sum for each. It does not change a result's order."""
+    features = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+    return 10 if "+avx512f" in features else 3
+
+
+@functools.lru_cache(maxsize=64)
+def _layout(design: Design) -> Layout:
+    return Layout(design)
+
+
+class Packing:
+    """Cohorts of one shape and one reading of the targets, ready to train side by side."""
+
+    def __init__(self, env: Environment, cohorts: Sequence[Cohort]) -> None:
+        self.env, self.cohorts, self.syllabus = env, cohorts, Syllabus(env)
+        first = cohorts[0].full
+        assert isinstance(first, Architecture)
+        self.shape: Shape = first.shape(env)
+        self._teachings: dict[Teaching, tuple[int, int, int]] = {}
+        self._n_entries = 0
+        self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
+        self._rules: set[Backprop] = set()
+        self.plan = self._plan()
+        self.layout = _layout(self._design())
+        self.material = self._material()
+
+    def initial_weights(self) -> np.ndarray:
+        weights, start = np.empty((len(self.plan.networks), self.shape.size), np.float32), 0
+        for cohort in self.cohorts:
+            assert isinstance(cohort.rule, Backprop)
+            rows, start = weights[start : start + len(cohort)], start + len(cohort)
+            if cohort.weights is None:
+                streams.fill_uniform(cohort.keys, cohort.rule.spread, rows)
+            else:
+                rows[:] = cohort.weights
+        return weights
+
+    def _plan(self) -> Plan:
+        stages: list[tuple[object, ...]] = []
+        wirings: list[np.ndarray] = []
+        known: dict[Architecture, int] = {}
+        rows, n_wirings = [], 0
+        for cohort in self.cohorts:
+            assert isinstance(cohort.full, Architecture)
+            resolved = self.syllabus.stages(cohort.architecture, cohort.curriculum, cohort.rule)
+            last_ewc = max((i for i, stage in enumerate(resolved) if getattr(stage.rule, "ewc", 0)), default=0)
+            stages += [self._stage(stage, i < last_ewc) for i, stage in enumerate(resolved)]
+            own = cohort.wiring is not None
+            wiring = n_wirings if own else known.setdefault(cohort.full, n_wirings)
+            if wiring == n_wirings:
+                wirings.append(cohort.full.wiring(self.env)[None] if cohort.wiring is None else cohort.wiring)
+                n_wirings += len(wirings[-1])
+            every = int(cohort.record_every or 0)
+            rows.append((len(stages) - len(resolved), len(stages), wiring, own, every, cohort.max_records, cohort.keep_weights))
+        counts = np.array([len(cohort) for cohort in self.cohorts])
+        first, end, wiring, own, every, records, keeps = np.repeat(np.array(rows, np.int64), counts, axis=0).T
+        networks = np.empty(len(first), NETWORK)
+        networks["key"] = np.concatenate([cohort.keys for cohort in self.cohorts])
+        networks["first_stage"], networks["end_stage"], networks["record_every"] = first, end, every
+        networks["wiring"] = wiring + own * (np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts))
+        networks["record"] = np.cumsum(records) - records
+        networks["snapshot"] = np.where(keeps, np.cumsum(records * keeps) - records, -1)
+        self.n_records, self.n_snapshots = int(records.sum()), int((records * keeps).sum())
+        states = np.array([np.frombuffer(each, np.uint8) for each in self._states])
+        with np.errstate(over="ignore"):
+            return Plan(networks, np.array(stages, STAGE), np.concatenate(wirings), states)
+
+    def _stage(self, stage: Stage, consolidate: bool) -> tuple[object, ...]:
+        rule, phase = stage.rule, stage.phase
+        assert isinstance(rule, Backprop)
+        self._rules.add(rule)
+        if stage.teaching not in self._teachings:
+            start, self._n_entries = self._n_entries, self._n_entries + len(stage.teaching.entries)
+            self._teachings[stage.teaching] = (start, self._n_entries, len(self._teachings))
+        start, end, teaching = self._teachings[stage.teaching]
+        states = 0 if stage.states is None else self._states.setdefault(stage.states.tobytes(), len(self._states))
+        entropy, noise = rule.loss == "cross-entropy", rule.noise * math.sqrt(12)
+        settings = (rule.rate, rule.momentum, entropy, rule.clip, noise, rule.rate * rule.ewc, rule.pcgrad)
+        until = -1.0 if phase.until_sse is None else phase.until_sse
+        rehearsals = stage.rehearsals if phase.rehearse else 0
+        return settings, phase.epochs, until, start, end, rehearsals, teaching, states, rule.shuffle, phase.resample, consolidate
+
+    def _design(self) -> Design:
+        free = self.plan.wirings.all(0) & (self.plan.states == PLASTIC).all(0)
+        projected: tuple[int, ...] = ()
+        if any(rule.pcgrad for rule in self._rules) and len(self.env.groups) > 1:
+            if len(self.env.groups) > MAX_GROUPS:
+                raise InputError(f"pcgrad takes at most {MAX_GROUPS} response groups, not {len(self.env.groups)}")
+            projected = (0, *(columns.stop for columns in self.env.groups.values()))
+        return Design(
+            self.shape.sizes,
+            self.shape.controls,
+            _tile(),
+            masked=tuple(not layer.all() for layer in self.shape.split(free)),
+            entropy=any(rule.loss == "cross-entropy" for rule in self._rules),
+            clip=any(rule.clip for rule in self._rules),
+            noise=any(rule.noise for rule in self._rules),
+            ewc=bool(self.plan.stages["consolidate"].any()),
+            projected=projected,
+        )
+
+    def _material(self) -> Material:
+        env, layout = self.env, self.layout
+        parts = [env] if env.test is None else [env, env.test]
+        whole = [self.syllabus.view(i, tasks) for i, tasks in enumerate(env.contexts)]
+        views = [(False, context, tasks) for context, tasks in self.syllabus.views]
+        views += [(True, i, frozenset(tasks)) for i, tasks in enumerate(env.contexts) if env.test is not None]
+        starts = np.cumsum([0] + [len(env.part(held_out)) for held_out, _, _ in views])
+        if starts[-1] * layout.lesson_stride * 4 > MAX_LESSON_BYTES:
+            raise InputError("patterns × contexts × outputs is too large for the Numba engine: use the rule Adam")
+        lessons, patterns = np.zeros((starts[-1], layout.lesson_stride), np.float32), np.empty(starts[-1], np.int32)
+        low, high, controls = np.split(lessons, [layout.bound_stride, 2 * layout.bound_stride], axis=1)
+        low[:], high[:] = -np.inf, np.inf
+        for (held_out, context, tasks), rows in zip(views, map(slice, starts, starts[1:])):
+            wanted, taught = env.wanted(context, held_out=held_out), env.taught(tasks, held_out)
+            outputs = slice(env.n_outputs)
+            low[rows, outputs], high[rows, outputs] = bounds(env, wanted, taught, self.cohorts[0].rule.targets)
+            controls[rows, : self.shape.controls] = env.controls[context]
+            patterns[rows] = np.arange(len(wanted)) + held_out * len(env)
+        inputs = np.zeros((sum(map(len, parts)), layout.input_stride), np.float32)
+        np.concatenate([part.inputs for part in parts], out=inputs[:, : env.n_inputs])
+        probes: list[np.ndarray] = []
+        scores, end = [], 0
+        for held_out in (False, True)[: len(parts)]:
+            for score in env.scores(held_out):
+                view = len(self.syllabus.views) + score.context if held_out else whole[score.context]
+                if not probes or not np.array_equal(probes[-1], starts[view] + score.rows):
+                    probes.append(starts[view] + score.rows)
+                    end += len(score.rows)
+                scores.append((end - len(score.rows), end, score.columns.start, score.columns.stop))
+        entries = np.concatenate([teaching.entries for teaching in self._teachings])
+        watched = np.array([teaching.watched for teaching in self._teachings])
+        return Material(inputs, lessons, patterns, entries, np.concatenate(probes).astype("i4"), np.array(scores), watched)

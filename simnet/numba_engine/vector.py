@@ -1,0 +1,185 @@
+"""Portable vector code, written as Python that runs once, at compile time, and leaves LLVM instructions behind.
+
+A vector is 16 float32 lanes on every machine. LLVM maps it to one AVX-512 register, two of AVX2 or four of NEON.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+WIDTH = 16
+_I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
+_FLOATS, _INTS = ir.VectorType(_F32, WIDTH), ir.VectorType(_I32, WIDTH)
+
+
+@dataclass(frozen=True)
+class Index:
+    """A whole number that is known only at run time."""
+
+    builder: Any
+    value: Any
+
+    def _apply(self, operation: str, other: "Offset") -> "Index":
+        return Index(self.builder, getattr(self.builder, operation)(self.value, _index(other)))
+
+    def __add__(self, other: "Offset") -> "Index":
+        return self._apply("add", other)
+
+    def __mul__(self, other: "Offset") -> "Index":
+        return self._apply("mul", other)
+
+    def __and__(self, other: "Offset") -> "Index":
+        return self._apply("and_", other)
+
+    def at_most(self, limit: "Index") -> "Index":
+        lower = self.builder.icmp_signed("<", self.value, limit.value)
+        return Index(self.builder, self.builder.select(lower, self.value, limit.value))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Offset = Index | int
+
+
+def _index(offset: Offset) -> Any:
+    return offset.value if isinstance(offset, Index) else _I64(int(offset))
+
+
+@dataclass(frozen=True)
+class Vector:
+    builder: Any
+    value: Any
+
+    def _lift(self, other: "Vector | float") -> Any:
+        return other.value if isinstance(other, Vector) else ir.Constant(_FLOATS, [_F32(float(other))] * WIDTH)
+
+    def _apply(self, operation: str, left: "Vector | float", right: "Vector | float") -> "Vector":
+        return Vector(self.builder, getattr(self.builder, operation)(self._lift(left), self._lift(right)))
+
+    def _call(self, name: str, *operands: "Vector | float") -> "Vector":
+        kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(operands))
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
+        return Vector(self.builder, self.builder.call(function, [self._lift(each) for each in operands]))
+
+    def __add__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fadd", self, other)
+
+    def __sub__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fsub", self, other)
+
+    def __rsub__(self, other: float) -> "Vector":
+        return self._apply("fsub", other, self)
+
+    def __mul__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fmul", self, other)
+
+    def __truediv__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fdiv", self, other)
+
+    def __rtruediv__(self, other: float) -> "Vector":
+        return self._apply("fdiv", other, self)
+
+    def __abs__(self) -> "Vector":
+        return self._call("fabs", self)
+
+    def fma(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
+        """`self * factor + addend`, fused where the processor can."""
+        return self._call("fmuladd", self, factor, addend)
+
+    def if_above(self, limit: "Vector | float", then: "Vector | float", otherwise: "Vector | float") -> "Vector":
+        above = self.builder.fcmp_ordered(">", self.value, self._lift(limit))
+        return Vector(self.builder, self.builder.select(above, self._lift(then), self._lift(otherwise)))
+
+    def at_least(self, low: "Vector | float") -> "Vector":
+        return self.if_above(low, self, low)
+
+    def at_most(self, high: "Vector | float") -> "Vector":
+        return Vector(self.builder, self._lift(high)).if_above(self, self, high)
+
+    def bits(self, operation: str, other: "Vector | int") -> "Vector":
+        """An integer operation on the lanes' bit patterns."""
+        cast = self.builder.bitcast
+        right = cast(other.value, _INTS) if isinstance(other, Vector) else ir.Constant(_INTS, [_I32(other)] * WIDTH)
+        return Vector(self.builder, cast(getattr(self.builder, operation)(cast(self.value, _INTS), right), _FLOATS))
+
+    def pick(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
+        """Chosen lanes of this vector and the other, laid end to end."""
+        return Vector(self.builder, self.builder.shuffle_vector(self.value, other.value, ir.Constant(_INTS, list(lanes))))
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An array, addressed in elements."""
+
+    builder: Any
+    address: Any
+
+    def _pointer(self, offset: Offset, element: Any, kind: Any) -> Any:
+        base = self.builder.bitcast(self.address, element.as_pointer())
+        return self.builder.bitcast(self.builder.gep(base, [_index(offset)], inbounds=True), kind.as_pointer())
+
+    def __getitem__(self, offset: Offset) -> Vector:
+        return self.repeated(offset, WIDTH)
+
+    def __setitem__(self, offset: Offset, vector: Vector) -> None:
+        self.builder.store(vector.value, self._pointer(offset, _F32, _FLOATS), align=4)
+
+    def repeated(self, offset: Offset, count: int) -> Vector:
+        """`count` floats, over and over."""
+        short = self.builder.load(self._pointer(offset, _F32, ir.VectorType(_F32, count)), align=4)
+        lanes = ir.Constant(_INTS, [i % count for i in range(WIDTH)])
+        return Vector(self.builder, self.builder.shuffle_vector(short, short, lanes))
+
+    def whole(self, offset: Offset) -> Index:
+        """An element of an int32 array."""
+        return Index(self.builder, self.builder.sext(self.builder.load(self._pointer(offset, _I32, _I32)), _I64))
+
+
+class Register:
+    """A vector that changes in a run-time loop."""
+
+    def __init__(self, start: Vector) -> None:
+        self._builder = start.builder
+        self._slot = cgutils.alloca_once(self._builder, _FLOATS)
+        self.set(start)
+
+    def get(self) -> Vector:
+        return Vector(self._builder, self._builder.load(self._slot))
+
+    def set(self, vector: Vector) -> None:
+        self._builder.store(vector.value, self._slot)
+
+
+def constant(builder: Any, values: float | Sequence[float]) -> Vector:
+    lanes = values if isinstance(values, Sequence) else [values] * WIDTH
+    return Vector(builder, ir.Constant(_FLOATS, [_F32(float(each)) for each in lanes]))
+
+
+def loop(builder: Any, count: Offset, unroll: int = 1) -> Iterator[Offset]:
+    """A run-time loop around the body of a `for`. A fixed count of at most `unroll` is written out instead."""
+    if isinstance(count, int) and count <= unroll:
+        yield from range(count)
+    else:
+        with cgutils.for_range(builder, _index(count)) as counter:
+            yield Index(builder, counter.index)
+
+
+def interleave(rows: Sequence[Vector]) -> list[Vector]:
+    """Transpose: the result's lanes run through all the rows' first elements, then their second, and so on."""
+    if len(rows) == 1:
+        return list(rows)
+    zipped = [i // 2 + WIDTH * (i % 2) for i in range(2 * WIDTH)]
+    pairs = zip(interleave(rows[::2]), interleave(rows[1::2]))
+    return [even.pick(odd, half) for even, odd in pairs for half in (zipped[:WIDTH], zipped[WIDTH:])]
+
+
+def fold(vectors: Sequence[Vector], networks: int) -> Vector:
+    """Sum each vector over its units, network by network. Unit `u` of the result is the sum of vector `u`."""
+    if len(vectors) == 1:
+        return vectors[0]
+    evens = [i // networks * 2 * networks + i % networks for i in range(WIDTH)]
+    odds = [i + networks for i in evens]
+    return fold([a.pick(b, evens) + a.pick(b, odds) for a, b in zip(vectors[::2], vectors[1::2])], networks)

@@ -1,0 +1,138 @@
+"""A curriculum worked out against an environment and an architecture, in the form that both engines follow."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from curricula import Curriculum, Environment, InputError, Phase, Units, checks
+from simnet.architecture import Architecture, Autoencoder
+from simnet.rules import Rule, during
+
+ABSENT, FROZEN, PLASTIC = range(3)
+_BEFORE_LEARNING = Phase(None, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Teaching:
+    """What an epoch presents. A lesson is `view * len(env) + pattern`."""
+
+    entries: np.ndarray
+    """(entry, 2): the usual lesson and the lesson if rehearsed, or -1."""
+    rehearsable: int
+    views: tuple[int, ...]
+    watched: np.ndarray
+    """Which of the environment's scores are the phase's own, and count towards its criterion."""
+    rehearsed: np.ndarray
+    """Which scores are only rehearsed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A phase, resolved. Stage 0 has no epochs: it is the network before learning."""
+
+    phase: Phase
+    rule: Rule
+    teaching: Teaching
+    states: np.ndarray | None
+    """ABSENT, FROZEN or PLASTIC for each parameter. `None` leaves them all plastic."""
+
+    @property
+    def rehearsals(self) -> int:
+        """The share of rehearsable patterns, rounded to the nearest count. Any share above 0 rehearses one."""
+        return max(int(self.phase.share * self.teaching.rehearsable + 0.5), int(self.phase.share > 0))
+
+    @property
+    def taught(self) -> np.ndarray:
+        """Which scores get any teaching."""
+        return (self.teaching.watched | (self.teaching.rehearsed & (self.phase.share > 0))) & (self.phase.epochs > 0)
+
+
+def grown(architecture: Architecture | Autoencoder, curriculum: Curriculum) -> Architecture | Autoencoder:
+    """The architecture once every phase has added its units."""
+    if isinstance(architecture, Architecture):
+        return architecture.widened(sum(phase.add_units for phase in curriculum))
+    if any(phase.add_units or phase.freeze or phase.lesion for phase in curriculum):
+        raise InputError("add_units, freeze and lesion need a dense architecture, not an autoencoder")
+    return architecture
+
+
+class Syllabus:
+    """Resolves curricula for one environment. A view is a context together with the tasks that are taught in it."""
+
+    def __init__(self, env: Environment) -> None:
+        self.env = env
+        self.views: list[tuple[int, frozenset[str]]] = []
+        self._teachings: dict[tuple[object, ...], Teaching] = {}
+
+    def stages(self, architecture: Architecture | Autoencoder, curriculum: Curriculum, rule: Rule) -> list[Stage]:
+        phases = [_BEFORE_LEARNING, *curriculum]
+        full = grown(architecture, curriculum)
+        states: list[np.ndarray | None] = [None] * len(phases)
+        if isinstance(full, Architecture) and any(p.add_units or p.freeze or p.lesion for p in phases):
+            states = self._states(full, phases)
+        return [Stage(phase, during(rule, phase), self._teaching(phase), each) for phase, each in zip(phases, states)]
+
+    def view(self, context: int, tasks: tuple[str, ...]) -> int:
+        view = (context, frozenset(tasks))
+        if view not in self.views:
+            self.views.append(view)
+        return self.views.index(view)
+
+    def _states(self, full: Architecture, phases: list[Phase]) -> list[np.ndarray | None]:
+        waiting, size = sum(phase.add_units for phase in phases), full.hidden[-1]
+        lesioned = np.zeros(full.shape(self.env).size, bool)
+        result: list[np.ndarray | None] = []
+        for phase in phases:
+            waiting -= phase.add_units
+            states = np.full(len(lesioned), PLASTIC, np.uint8)
+            for part in phase.freeze:
+                states[full.select(self.env, part, outgoing=False)] = FROZEN
+            for part in phase.lesion:
+                lesioned |= full.select(self.env, part, outgoing=True)
+            unborn = full.select(self.env, Units(len(full.hidden), range(size - waiting, size)), outgoing=True)
+            states[lesioned | unborn] = ABSENT
+            result.append(states)
+        return result
+
+    def _teaching(self, phase: Phase) -> Teaching:
+        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave)
+        if key not in self._teachings:
+            for task in (*(phase.tasks or ()), *phase.rehearse):
+                checks.one_of("task", task, self.env.tasks)
+            phase = replace(phase, tasks=phase.tasks or self.env.tasks)
+            blocks, watched, rehearsed = self._cued(phase) if self.env.cued else self._uncued(phase)
+            entries = np.concatenate(blocks)
+            entries = entries[(entries >= 0).any(1)].astype(np.int32)
+            views = tuple(np.unique(entries[entries >= 0] // len(self.env)).tolist())
+            rehearsable = int((entries[:, 1] >= 0).sum())
+            self._teachings[key] = Teaching(entries, rehearsable, views, np.array(watched), np.array(rehearsed))
+        return self._teachings[key]
+
+    def _block(self, context: int, usual: tuple[str, ...], extra: tuple[str, ...]) -> np.ndarray:
+        block = np.full((len(self.env), 2), -1)
+        for column, (having, taught) in enumerate([(usual, usual), (extra, usual + extra)]):
+            if having:
+                rows = np.flatnonzero(np.any([self.env.items[task] for task in having], axis=0))
+                block[rows, column] = self.view(context, taught) * len(self.env) + rows
+        return block
+
+    def _uncued(self, phase: Phase) -> tuple[list[np.ndarray], list[bool], list[bool]]:
+        if phase.arity is not None:
+            raise InputError("arity needs a cued environment: this one answers every task at once")
+        tasks, old = (tuple(t for t in self.env.tasks if t in named) for named in (phase.tasks or (), phase.rehearse))
+        if phase.interleave:
+            blocks = [self._block(0, (task,), ()) for task in tasks] + [self._block(0, (), (task,)) for task in old]
+        else:
+            blocks = [self._block(0, tasks, old)]
+        return blocks, [task in tasks for task in self.env.tasks], [task in old for task in self.env.tasks]
+
+    def _cued(self, phase: Phase) -> tuple[list[np.ndarray], list[bool], list[bool]]:
+        arity, own = 1 if phase.interleave else phase.arity or len(self.env.tasks), set(phase.tasks or ())
+        watched = [len(tasks) <= arity and own.issuperset(tasks) for tasks in self.env.contexts]
+        allowed = [len(tasks) <= arity and own.union(phase.rehearse).issuperset(tasks) for tasks in self.env.contexts]
+        blocks = [
+            self._block(i, tasks, ()) if watched[i] else self._block(i, (), tasks)
+            for i, tasks in enumerate(self.env.contexts)
+            if allowed[i]
+        ]
+        return blocks, watched, [a and not w for a, w in zip(allowed, watched)]

@@ -1,0 +1,71 @@
+"""Work on threads that stop at once when interrupted."""
+
+import contextvars
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import numpy as np
+import psutil
+
+from curricula import checks
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_stop: contextvars.ContextVar[np.ndarray] = contextvars.ContextVar("stop")
+
+
+class Stopped(Exception):
+    """Raised in a worker whose caller has given up."""
+
+
+def resolve_workers(workers: int | None) -> int:
+    """`None` takes the cores that this process may use."""
+    if workers is not None:
+        return checks.whole("workers", workers, 1, 4096)
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+def stop_flag() -> np.ndarray:
+    """One integer, which compiled code polls and which is set when the outermost caller is interrupted."""
+    return _stop.get(np.zeros(1, np.int64))
+
+
+def check_stop() -> None:
+    if stop_flag()[0]:
+        raise Stopped
+
+
+def spread(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int, tick: Callable[[], None] | None = None
+) -> list[Result]:
+    """`work` on every item. The caller only waits, so it hears Ctrl-C, and calls `tick` now and then.
+
+    The pool ends with the call, which keeps a later fork safe.
+    """
+    flag = stop_flag()
+
+    def guarded(item: Item) -> Result:
+        _stop.set(flag)
+        check_stop()
+        result = work(item)
+        check_stop()
+        return result
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            futures = [pool.submit(guarded, item) for item in items]
+            pending = set(futures)
+            while pending:
+                done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
+                errors = [error for future in done if (error := future.exception())]
+                if real := [error for error in errors if not isinstance(error, Stopped)]:
+                    raise real[0]
+                if tick:
+                    tick()
+            return [future.result() for future in futures]
+        except BaseException:
+            flag[0] = 1
+            raise
