@@ -190,6 +190,11 @@ class Environment:
         return self.inputs[np.array(found, np.int64).reshape(-1, 2, 2)]
 
     @cached_property
+    def inputs_on(self) -> float:
+        """The mean count of inputs that are not zero."""
+        return int(np.count_nonzero(self.inputs)) / len(self)
+
+    @cached_property
     def complete(self) -> np.ndarray:
         """The patterns that every task has."""
         return np.logical_and.reduce(list(self.items.values()))

@@ -1,5 +1,6 @@
 """Per-pattern backpropagation for many small networks at once, in vector lanes and threads."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -60,7 +61,8 @@ def _machine(layout: Layout) -> Machine:
         np.array(layout.activity),
         np.array(layout.noise if design.noise else [], np.int64),
         np.array(layout.totals),
-        layout.stimuli,
+        (layout.layers[0].start, *((layout.table_size, math.prod(layout.shape.blocks[0])) if design.sparse else (0, 0))),
+        layout.together,
     )
 
 

@@ -9,7 +9,7 @@ from simnet.cohort import DIVERGED
 from simnet.compiling import entry, inner
 from simnet.numba_engine.fisher import consolidate
 from simnet.numba_engine.kernels import call
-from simnet.numba_engine.layout import RATE
+from simnet.numba_engine.layout import MOMENTUM, RATE, SCALE
 from simnet.numba_engine.tables import Machine, Material, Plan, Results, Scratch
 from simnet.numba_engine.vector import WIDTH
 from simnet.syllabus import ABSENT, PLASTIC
@@ -46,8 +46,13 @@ def drive(
         for i in range(len(lanes)):
             if lanes[i].network >= 0 and lanes[i].left == 0:
                 _between_epochs(machine, material, plan, results, scratch, i)
-            if lanes[i].network >= 0 or waiting < end:
-                steps = min(steps, lanes[i].left)
+            if lanes[i].network >= 0:
+                lifetime = plan.networks[lanes[i].network].lifetime
+                if lanes[i].age == lifetime:
+                    _reset_scale(machine, scratch, i)
+                steps = min(steps, lanes[i].left, lifetime - lanes[i].age)
+            elif waiting < end:
+                steps = 0
         active = False
         for i in range(len(lanes)):
             scratch.cursors[i] = len(lanes) * row
@@ -55,6 +60,7 @@ def drive(
                 active, scratch.cursors[i] = True, i * row + lanes[i].position
                 lanes[i].position += steps
                 lanes[i].left -= steps
+                lanes[i].age += steps
         if steps and active:
             call(machine.learn, arrays, steps)
 
@@ -63,9 +69,13 @@ def drive(
 def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int, network: int) -> None:
     lane = scratch.lanes[i]
     lane.network, lane.stage = network, plan.networks[network].first_stage
-    lane.epoch = lane.left = lane.records = 0
-    for at in range(i, machine.transient, machine.networks):
+    lane.epoch = lane.left = lane.age = lane.records = 0
+    start, size, _ = machine.table
+    for at in range(start + i * size, start + (i + 1) * size):
         scratch.space[at] = 0
+    for at in range(start + machine.networks * size + i, machine.end_of_weights, machine.networks):
+        scratch.space[at] = 0
+    _set(machine, scratch, i, np.int64(SCALE), 1.0)
     key, unit, counters = streams.draw(plan.networks[network].key, streams.NOISE), np.int64(0), scratch.space.view(np.uint32)
     for layer in range(len(machine.noise)):
         for j in range(machine.sizes[layer + 1]):
@@ -80,20 +90,20 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
     network, stage = plan.networks[lane.network], plan.stages[lane.stage]
     lane.done = 0
     for which in range(len(stage.settings)):
-        for at in range(i, WIDTH, machine.networks):
-            space[which * WIDTH + at] = stage.settings[which]
+        _set(machine, scratch, i, which, np.float64(stage.settings[which]))
     fresh = lane.stage == network.first_stage
     previous = stage.states if fresh else plan.stages[lane.stage - 1].states
     if fresh or previous != stage.states:
         for p in range(len(machine.places)):
             state = plan.states[stage.states, p] if plan.wirings[network.wiring, p] else ABSENT
-            at = machine.places[p, 0] + i
-            if state == ABSENT:
-                space[at] = 0
-            elif fresh or plan.states[previous, p] == ABSENT:
-                space[at] = results.weights[lane.network, p]
-            if machine.places[p, 1]:
-                space[machine.places[p, 1] + i] = state == PLASTIC
+            place = machine.places[p]
+            at = place.weight + place.lane * i
+            born = fresh or plan.states[previous, p] == ABSENT
+            if born or state != PLASTIC:
+                space[at] = 0 if state == ABSENT else results.weights[lane.network, p] if born else _weight(space, place, i)
+                space[at + (place.trace if place.trace else WIDTH)] = 0
+            if place.mask:
+                space[at + place.mask] = space[at + place.mask + place.trace] = state == PLASTIC
 
 
 @inner
@@ -157,13 +167,13 @@ def _between_epochs(machine: Machine, material: Material, plan: Plan, results: R
     if ended:
         sound = True
         for p in range(len(machine.places)):
-            sound &= abs(scratch.space[machine.places[p, 0] + i]) < DIVERGED
+            sound &= abs(_weight(scratch.space, machine.places[p], i)) < DIVERGED
         if not sound or lane.stage + 1 == network.end_stage:
             _copy_weights(machine, scratch, i, results.weights[lane.network])
             results.diverged[lane.network], results.counts[lane.network] = not sound, lane.records
             lane.network = -1
-            for at in range(i, WIDTH, machine.networks):
-                scratch.space[RATE * WIDTH + at] = 0
+            for which in (RATE, MOMENTUM):
+                _set(machine, scratch, i, which, 0.0)
             return
         if stage.consolidate and lane.done:
             consolidate(machine, material, scratch, i, lane.position)
@@ -197,4 +207,29 @@ def _record(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i:
 @inner
 def _copy_weights(machine: Machine, scratch: Scratch, i: int, out: np.ndarray) -> None:
     for p in range(len(out)):
-        out[p] = scratch.space[machine.places[p, 0] + i]
+        out[p] = _weight(scratch.space, machine.places[p], i)
+
+
+@inner
+def _weight(space: np.ndarray, place: Any, i: int) -> float:
+    at = place.weight + place.lane * i
+    return space[at] - space[SCALE * WIDTH + i] * space[at + place.trace] if place.trace else space[at]
+
+
+@inner
+def _set(machine: Machine, scratch: Scratch, i: int, which: int, value: float) -> None:
+    for at in range(i, WIDTH, machine.networks):
+        scratch.space[which * WIDTH + at] = value
+
+
+@inner
+def _reset_scale(machine: Machine, scratch: Scratch, i: int) -> None:
+    """Move a sparse layer's scale into its traces, before either leaves the range of a float."""
+    space, scale, columns = scratch.space, scratch.space[SCALE * WIDTH + i], machine.sizes[1]
+    for first in range(0, machine.table[2], columns):
+        place = machine.places[first]
+        traces = space[place.weight + place.lane * i + place.trace :]
+        for j in range(columns):
+            traces[j] = (traces[j] if abs(traces[j]) > np.float32(1e-10) else np.float32(0)) * scale
+    scratch.lanes[i].age = 0
+    _set(machine, scratch, i, np.int64(SCALE), 1.0)

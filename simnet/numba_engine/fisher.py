@@ -23,7 +23,8 @@ def consolidate(machine: Machine, material: Material, scratch: Scratch, lane: in
         call(machine.measure, arrays, np.int64(1))  # for the activities that it leaves
         _add_pattern(machine, material, scratch, lane, scratch.order[lane, position])
     for i in range(len(fisher)):
-        weight, at = space[machine.places[i, 0] + lane], machine.places[i, 2] + lane
+        place = machine.places[i]
+        weight, at = space[place.weight + lane], place.weight + place.fisher + lane
         old, new = space[at], fisher[i] / count
         if new > 1e-20:  # anything less would hold nothing, and would breed denormals
             space[at], space[at + WIDTH] = old + new, (old * space[at + WIDTH] + new * weight) / (old + new)
@@ -59,7 +60,7 @@ def _add_pattern(machine: Machine, material: Material, scratch: Scratch, lane: i
                 for k in range(outputs):
                     lower[i, k] = 0.0
                 for j in range(above):
-                    factor = space[machine.places[start + i * above + j, 0] + lane] * x * (1.0 - x)
+                    factor = space[machine.places[start + i * above + j].weight + lane] * x * (1.0 - x)
                     if layer == len(sizes) - 2:  # the outputs' own Jacobian is diagonal
                         lower[i, j] = factor * upper[j, j]
                     else:

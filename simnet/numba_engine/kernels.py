@@ -11,10 +11,11 @@ from numba.extending import intrinsic
 
 from simnet.compiling import cached
 from simnet.measures import MISTAKEN
+from simnet.numba_engine import sparse
 from simnet.numba_engine.layout import Design, Layout, padded
 from simnet.numba_engine.passes import Passes, Sources
 from simnet.numba_engine.pcgrad import project
-from simnet.numba_engine.vector import WIDTH, Index, Memory, Offset, interleave, loop
+from simnet.numba_engine.vector import WIDTH, Index, Memory, Offset, loop
 
 
 class Arguments(NamedTuple):
@@ -29,24 +30,14 @@ class Arguments(NamedTuple):
     count: Index
 
 
-def _gather(passes: Passes, table: Memory, rows: list[Offset], count: int, start: Offset) -> None:
-    """Copy one row of a table for each network into a per-unit buffer."""
-    layout = passes.layout
-    whole, rest = divmod(layout.vectors(count), layout.networks)
-
-    def copy(chunk: Offset, vectors: int) -> None:
-        for i, vector in enumerate(interleave([table[row + chunk * WIDTH] for row in rows])[:vectors]):
-            passes.space[start + (chunk * layout.networks + i) * WIDTH] = vector
-
-    for chunk in loop(passes.builder, whole, unroll=2):
-        copy(chunk, layout.networks)
-    if rest:
-        copy(whole, rest)
+def _locate(layout: Layout, given: Arguments, lesson: Index) -> sparse.Stimulus:
+    controls = lesson * layout.lesson_stride + 2 * layout.bound_stride
+    return sparse.Stimulus(given.inputs, given.patterns.whole(lesson) * layout.input_stride, given.lessons, controls)
 
 
 def _learn(passes: Passes, given: Arguments) -> None:
-    layout, space, sizes = passes.layout, passes.space, passes.design.sizes
-    controls_at = padded(sizes[0], layout.units) * layout.networks
+    layout, design = passes.layout, passes.design
+    controls_at = padded(design.sizes[0], layout.units) * layout.networks
 
     def lessons(step: Offset) -> list[Index]:
         return [given.order.whole(given.cursors.whole(n) + step) for n in range(layout.networks)]
@@ -57,35 +48,39 @@ def _learn(passes: Passes, given: Arguments) -> None:
     def stimulus(step: Offset) -> Sources:
         return Sources(passes.stored(buffer(step)), passes.stored(buffer(step) + controls_at))
 
-    def fetch(shown: list[Index], step: Offset) -> None:
-        inputs: list[Offset] = [given.patterns.whole(lesson) * layout.input_stride for lesson in shown]
-        _gather(passes, given.inputs, inputs, sizes[0], buffer(step))
-        controls: list[Offset] = [lesson * layout.lesson_stride + 2 * layout.bound_stride for lesson in shown]
-        _gather(passes, given.lessons, controls, passes.design.controls, buffer(step) + controls_at)
+    def fetch(shown: list[Index], step: Offset) -> list[sparse.Stimulus]:
+        rows = [_locate(layout, given, lesson) for lesson in shown]
+        if not design.sparse:
+            passes.gather(given.inputs, [row.pattern for row in rows], design.sizes[0], buffer(step))
+        passes.gather(given.lessons, [row.controls for row in rows], design.controls, buffer(step) + controls_at)
+        return rows
 
-    fetch(lessons(0), 0)
-    for tile in passes.tiles(layout.layers[0]):
-        for place, net in zip(tile.spans(layout.net), passes.net_input(tile, stimulus(0))):
-            space[place] = net
+    if not design.sparse:
+        fetch(lessons(0), 0)
+        passes.first_net_input(stimulus(0))
     for step in loop(passes.builder, given.count):
         assert isinstance(step, Index)
-        for tile in passes.tiles(layout.layers[0]):
-            passes.activate(0, tile, [space[place] for place in tile.spans(layout.net)], learning=True)
         shown = lessons(step)
+        if design.sparse:
+            sparse.net_input(passes, rows := fetch(shown, step))
         for skip, start in ((0, layout.low), (layout.bound_stride, layout.high)):
-            _gather(passes, given.lessons, [lesson * layout.lesson_stride + skip for lesson in shown], sizes[-1], start)
-        for index, layer in enumerate(layout.layers[1:], 1):
+            bounds: list[Offset] = [lesson * layout.lesson_stride + skip for lesson in shown]
+            passes.gather(given.lessons, bounds, design.sizes[-1], start)
+        for index, layer in enumerate(layout.layers):
             for tile in passes.tiles(layer):
-                nets = passes.net_input(tile, passes.below(index, stimulus(step)))
-                activities = passes.activate(index, tile, nets, learning=True)
+                activities = passes.activate(index, tile, passes.nets(index, tile, stimulus(step)), learning=True)
                 if layer is layout.layers[-1]:
                     passes.output_delta(tile, activities)
-        fetch(lessons((step + 1).at_most(given.count + -1)), step + 1)
-        if passes.design.projected:
+        if not design.sparse:
+            fetch(lessons((step + 1).at_most(given.count + -1)), step + 1)
+        if design.projected:
             project(passes, stimulus(step))
         for index in range(len(layout.layers) - 1, 0, -1):
             passes.backward(index, layout.delta, passes.below(index, stimulus(step)))
-        passes.update_first(stimulus(step), stimulus(step + 1))
+        if design.sparse:
+            sparse.update(passes, rows)
+        else:
+            passes.update_first(stimulus(step), stimulus(step + 1))
 
 
 def _measure(passes: Passes, given: Arguments) -> None:
@@ -97,12 +92,15 @@ def _measure(passes: Passes, given: Arguments) -> None:
     spread = [lane // layout.networks for lane in range(WIDTH)]
     for step in loop(passes.builder, given.count):
         lesson = given.order.whole(given.cursors.whole(0) + step)
-        row, pattern = lesson * layout.lesson_stride, given.patterns.whole(lesson) * layout.input_stride
-        stimulus = Sources(_shared(given.inputs, pattern), _shared(given.lessons, row + 2 * layout.bound_stride))
+        row, shown = lesson * layout.lesson_stride, _locate(layout, given, lesson)
+        stimulus = Sources(_shared(given.inputs, shown.pattern), _shared(given.lessons, shown.controls))
+        if passes.design.sparse:
+            sparse.net_input(passes, [shown] * layout.networks)
+        else:
+            passes.first_net_input(stimulus)
         for index, layer in enumerate(layout.layers):
             for tile in passes.tiles(layer):
-                nets = passes.net_input(tile, passes.below(index, stimulus))
-                activities = passes.activate(index, tile, nets, learning=False)
+                activities = passes.activate(index, tile, passes.nets(index, tile, stimulus), learning=False)
                 for vector, activity in enumerate(activities if layer is top else ()):
                     first = row + (tile.first + vector) * layout.units
                     low, high = (given.lessons.repeated(first + far, layout.units) for far in (0, layout.bound_stride))

@@ -1,13 +1,14 @@
 """Where everything lies in a thread's workspace.
 
 A vector holds `units` units of each of `networks` networks, so unit `u` of network `n` is element
-`u * networks + n` of a layer. The split depends on the shape alone. That fixes the order of every sum, and so a
+`u * networks + n` of a layer. The split depends on the network and its data alone. That fixes the order of every sum, and so a
 network's result does not depend on its neighbours.
 """
 
+import functools
+import itertools
 import json
 from dataclasses import asdict, dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,10 +16,14 @@ from simnet.architecture import Shape
 from simnet.numba_engine.vector import WIDTH
 
 SETTINGS = RATE, MOMENTUM, ENTROPY, CLIP, NOISE, PULL, PROJECTION = range(7)
-"""The workspace starts with one vector for each of these."""
+SCALE = len(SETTINGS)
+"""The workspace starts with one vector for each setting, and one for a sparse layer's scale."""
 
-_FAST_BYTES = 40_000
-"""Weights and velocities that fit a level-1 cache, with room to spare."""
+PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "fisher", "trace")])
+"""A weight is at `weight + lane * network`. The other fields are distances from there, or 0 for none."""
+
+_LEVEL_1, _LEVEL_2 = 40_000, 700_000
+"""Bytes of weights and velocities that fit these caches, with room to spare."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,9 @@ class Design:
 
     sizes: tuple[int, ...]
     controls: int
+    networks: int
+    sparse: int
+    """For a sparse first layer, the most inputs that are on in one pattern. Otherwise 0."""
     tile: int
     """The most vectors of a layer that are held in registers at once."""
     masked: tuple[bool, ...]
@@ -49,17 +57,26 @@ def padded(count: int, multiple: int = WIDTH) -> int:
     return -(-count // multiple) * multiple
 
 
-def networks_per_vector(shape: Shape) -> int:
-    """The split with the least estimated time for one network's update."""
+@functools.lru_cache(maxsize=256)
+def choose(shape: Shape, inputs_on: float | None) -> tuple[int, bool]:
+    """Networks per vector, and whether the first layer is sparse, for the fewest estimated cycles per update.
 
-    def cost(networks: int) -> float:
+    `inputs_on` is the mean count of inputs that are not zero, or `None` if the layer must be dense.
+    """
+
+    def cycles(choice: tuple[int, bool]) -> float:
+        networks, sparse = choice
         units = WIDTH // networks
-        vectors = sum(rows * padded(columns, units) // units for rows, columns in shape.blocks)
-        spill = 1.0 if vectors * 128 <= _FAST_BYTES else 1.6 if vectors * 128 <= 700_000 else 3.0
-        waiting = 100 * len(shape.blocks) + 2 * sum(shape.sizes[1:-1]) * (units > 1)
-        return (2 * vectors * spill + waiting) / networks * (1 + 0.02 * networks)
+        vectors = sum(rows * padded(columns, units) // units for rows, columns in shape.blocks[sparse:])
+        chunks = padded(2 * padded(shape.sizes[1], units)) // WIDTH * networks * sparse
+        work = 3 * vectors + 1.7 * chunks * ((inputs_on or 0) + shape.controls + 3)
+        work += sum(10 * padded(size, units) / units for size in shape.sizes[1:]) + sum(shape.sizes[1:-1]) * (units > 1)
+        footprint = 128 * vectors + 64 * chunks * shape.blocks[0][0]
+        slowdown = 1.0 if footprint <= _LEVEL_1 else 1.3 if footprint <= _LEVEL_2 else 2.5
+        # The last factor leans towards few networks per vector, which suits a small run.
+        return (work * slowdown + 100 * len(shape.blocks)) / networks * (1 + 0.015 * networks)
 
-    return min((1, 2, 4, 8, 16), key=cost)
+    return min(itertools.product((1, 2, 4, 8, 16), (False, True)[: 1 + (inputs_on is not None)]), key=cycles)
 
 
 @dataclass(frozen=True)
@@ -82,11 +99,18 @@ class Layout:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.shape = Shape(design.sizes, design.controls)
-        self.networks = networks_per_vector(self.shape)
+        self.networks = design.networks
         self.units = WIDTH // self.networks
-        self.size = len(SETTINGS) * WIDTH
-        self.layers = [self._layer(i) for i in range(len(self.shape.blocks))]
+        self.size = (SCALE + 1) * WIDTH
         above = design.sizes[1:]
+        self.chunks = padded(2 * padded(above[0], self.units)) // WIDTH
+        self.row_size = self.chunks * WIDTH * (1 + design.masked[0])
+        self.table_size = self.shape.blocks[0][0] * self.row_size
+        """One network's sparse layer, in rows of `chunks` vectors and perhaps as many of mask."""
+        self.layers = [self._layer(i) for i in range(len(self.shape.blocks))]
+        self.together = self._take(self.chunks * WIDTH * self.networks)
+        self.apart = [self._take(self.chunks * WIDTH) for _ in range(self.networks)]
+        """A sparse row for every network, with the networks interleaved, and one after another."""
         self.stimulus_size = (padded(design.sizes[0], self.units) + padded(design.controls, self.units)) * self.networks
         self.stimuli = self._take(2 * self.stimulus_size)
         """Two buffers of inputs and controls: this pattern's and the next one's."""
@@ -98,7 +122,7 @@ class Layout:
         self.noise = [self._per_unit(size * design.noise) for size in above]
         self.messages = [[self._per_unit(size) for size in above] for _ in design.projected[1:]]
         self.members = [self._per_unit(above[-1]) for _ in design.projected[1:]]
-        self.input_stride = padded(design.sizes[0])
+        self.input_stride = 1 + 2 * design.sparse if design.sparse else padded(design.sizes[0])
         self.bound_stride = padded(above[-1])
         self.lesson_stride = 2 * self.bound_stride + padded(design.controls)
         """A lesson is its low bounds, its high bounds and its controls."""
@@ -117,23 +141,30 @@ class Layout:
         rows, columns = self.shape.blocks[i]
         vectors, masked, ewc = self.vectors(columns), self.design.masked[i], self.design.ewc
         tiles = -(-vectors // self.design.tile)
+        if self.design.sparse and not i:
+            start, mask = self._take(self.table_size * self.networks), self.chunks * WIDTH * masked
+            return Layer(start, self.shape.sizes[i], rows, vectors, -(-vectors // tiles), 0, mask, 0)
         planes = 2 + masked + 2 * ewc
         start = self._take(rows * vectors * planes * WIDTH)
         mask, fisher = 2 * WIDTH * masked, (2 + masked) * WIDTH * ewc
         return Layer(start, self.shape.sizes[i], rows, vectors, -(-vectors // tiles), planes, mask, fisher)
 
-    @cached_property
+    @functools.cached_property
     def places(self) -> np.ndarray:
-        """For each parameter of the first network, the offsets of its (weight, mask, Fisher information); 0 is none."""
-        places = []
-        for layer, (rows, columns) in zip(self.layers, self.shape.blocks):
-            vector, unit = np.divmod(np.arange(columns), self.units)
-            first = vector // layer.tile * layer.tile
-            width = np.minimum(layer.tile, layer.vectors - first)
-            slot = first * rows + np.arange(rows)[:, None] * width + vector - first
-            weight = (layer.start + slot * layer.planes * WIDTH + unit * self.networks).ravel()
-            places.append(np.stack([weight, *((weight + far) * (far > 0) for far in (layer.mask, layer.fisher))], 1))
-        return np.concatenate(places).astype(np.int32)
+        """Each parameter's PLACE."""
+        places = np.zeros(self.shape.size, PLACE)
+        for layer, place in zip(self.layers, self.shape.split(places)):
+            rows, columns = np.indices(place.shape)
+            if layer.planes:
+                vector, unit = np.divmod(columns, self.units)
+                first = vector // layer.tile * layer.tile
+                slot = first * layer.rows + rows * np.minimum(layer.tile, layer.vectors - first) + vector - first
+                place["weight"], place["lane"] = layer.start + slot * layer.planes * WIDTH + unit * self.networks, 1
+            else:
+                place["weight"], place["lane"] = layer.start + rows * self.row_size + columns, self.table_size
+                place["trace"] = layer.vectors * self.units
+            place["mask"], place["fisher"] = layer.mask, layer.fisher
+        return places
 
     def workspace(self) -> np.ndarray:
         """Zeroed memory that starts on a cache line."""

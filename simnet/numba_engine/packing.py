@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from llvmlite import binding
@@ -13,13 +14,14 @@ from simnet import streams
 from simnet.architecture import Architecture, Shape
 from simnet.cohort import Cohort
 from simnet.measures import bounds
-from simnet.numba_engine.layout import Design, Layout
+from simnet.numba_engine.layout import MOMENTUM, Design, Layout, choose
 from simnet.numba_engine.pcgrad import MAX_GROUPS
 from simnet.numba_engine.tables import NETWORK, STAGE, Material, Plan
-from simnet.rules import Backprop
+from simnet.rules import Backprop, during
 from simnet.syllabus import PLASTIC, Stage, Syllabus, Teaching
 
 MAX_LESSON_BYTES = 2**32
+_LEAST_SCALE = 1e-24
 
 
 @functools.cache
@@ -34,8 +36,18 @@ def _layout(design: Design) -> Layout:
     return Layout(design)
 
 
+def arrangement(env: Environment, cohort: Cohort) -> tuple[int, bool]:
+    """Networks per vector, and whether the first layer is sparse. Cohorts train together only if these agree."""
+    assert isinstance(cohort.full, Architecture)
+    rules = [rule for phase in cohort.curriculum if isinstance(rule := during(cohort.rule, phase), Backprop)]
+    # With less momentum the scale would be reset all the time, and with more the resting points would cost digits.
+    steady = all(r.momentum == cohort.rule.momentum and (r.momentum == 0 or 0.3 <= r.momentum <= 0.99) for r in rules)  # type: ignore[union-attr]
+    plain = not any(rule.ewc or rule.pcgrad for rule in rules)
+    return choose(cohort.full.shape(env), env.inputs_on if steady and plain else None)
+
+
 class Packing:
-    """Cohorts of one shape and one reading of the targets, ready to train side by side."""
+    """Cohorts of one shape, arrangement and reading of the targets, ready to train side by side."""
 
     def __init__(self, env: Environment, cohorts: Sequence[Cohort]) -> None:
         self.env, self.cohorts, self.syllabus = env, cohorts, Syllabus(env)
@@ -43,6 +55,7 @@ class Packing:
         assert isinstance(first, Architecture)
         self.shape: Shape = first.shape(env)
         self._teachings: dict[Teaching, tuple[int, int, int]] = {}
+        self._parts = [env] if env.test is None else [env, env.test]
         self._n_entries = 0
         self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
         self._rules: set[Backprop] = set()
@@ -62,7 +75,7 @@ class Packing:
         return weights
 
     def _plan(self) -> Plan:
-        stages: list[tuple[object, ...]] = []
+        stages: list[tuple[Any, ...]] = []
         wirings: list[np.ndarray] = []
         known: dict[Architecture, int] = {}
         rows, n_wirings = [], 0
@@ -86,6 +99,8 @@ class Packing:
         networks["wiring"] = wiring + own * (np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts))
         networks["record"] = np.cumsum(records) - records
         networks["snapshot"] = np.where(keeps, np.cumsum(records * keeps) - records, -1)
+        momentum = np.array([stage[0][MOMENTUM] for stage in stages])[first]
+        networks["lifetime"] = np.where(momentum > 0, math.log(_LEAST_SCALE) / np.log(momentum.clip(0.3, 0.99)), 2**62)
         self.n_records, self.n_snapshots = int(records.sum()), int((records * keeps).sum())
         states = np.array([np.frombuffer(each, np.uint8) for each in self._states])
         with np.errstate(over="ignore"):
@@ -108,6 +123,7 @@ class Packing:
 
     def _design(self) -> Design:
         free = self.plan.wirings.all(0) & (self.plan.states == PLASTIC).all(0)
+        networks, sparse = arrangement(self.env, self.cohorts[0])
         projected: tuple[int, ...] = ()
         if any(rule.pcgrad for rule in self._rules) and len(self.env.groups) > 1:
             if len(self.env.groups) > MAX_GROUPS:
@@ -116,6 +132,8 @@ class Packing:
         return Design(
             self.shape.sizes,
             self.shape.controls,
+            networks,
+            max(1, *(int(np.count_nonzero(part.inputs, axis=1).max()) for part in self._parts)) if sparse else 0,
             _tile(),
             masked=tuple(not layer.all() for layer in self.shape.split(free)),
             entropy=any(rule.loss == "cross-entropy" for rule in self._rules),
@@ -125,9 +143,19 @@ class Packing:
             projected=projected,
         )
 
+    def _inputs(self) -> np.ndarray:
+        dense, most = np.concatenate([part.inputs for part in self._parts]), self.layout.design.sparse
+        table = np.zeros((len(dense), self.layout.input_stride), np.float32)
+        if not most:
+            table[:, : dense.shape[1]] = dense
+            return table
+        on = dense != 0
+        whole, filled = table.view(np.int32), np.arange(most) < on.sum(1)[:, None]
+        whole[:, 0], whole[:, 1 : 1 + most][filled], table[:, 1 + most :][filled] = on.sum(1), on.nonzero()[1], dense[on]
+        return table
+
     def _material(self) -> Material:
         env, layout = self.env, self.layout
-        parts = [env] if env.test is None else [env, env.test]
         whole = [self.syllabus.view(i, tasks) for i, tasks in enumerate(env.contexts)]
         views = [(False, context, tasks) for context, tasks in self.syllabus.views]
         views += [(True, i, frozenset(tasks)) for i, tasks in enumerate(env.contexts) if env.test is not None]
@@ -143,11 +171,9 @@ class Packing:
             low[rows, outputs], high[rows, outputs] = bounds(env, wanted, taught, self.cohorts[0].rule.targets)
             controls[rows, : self.shape.controls] = env.controls[context]
             patterns[rows] = np.arange(len(wanted)) + held_out * len(env)
-        inputs = np.zeros((sum(map(len, parts)), layout.input_stride), np.float32)
-        np.concatenate([part.inputs for part in parts], out=inputs[:, : env.n_inputs])
         probes: list[np.ndarray] = []
         scores, end = [], 0
-        for held_out in (False, True)[: len(parts)]:
+        for held_out in (False, True)[: len(self._parts)]:
             for score in env.scores(held_out):
                 view = len(self.syllabus.views) + score.context if held_out else whole[score.context]
                 if not probes or not np.array_equal(probes[-1], starts[view] + score.rows):
@@ -156,4 +182,4 @@ class Packing:
                 scores.append((end - len(score.rows), end, score.columns.start, score.columns.stop))
         entries = np.concatenate([teaching.entries for teaching in self._teachings])
         watched = np.array([teaching.watched for teaching in self._teachings])
-        return Material(inputs, lessons, patterns, entries, np.concatenate(probes).astype("i4"), np.array(scores), watched)
+        return Material(self._inputs(), lessons, patterns, entries, np.concatenate(probes).astype("i4"), np.array(scores), watched)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from simnet.numba_engine import layout as at
 from simnet.numba_engine.layout import Layer, Layout
-from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, constant, fold, loop
+from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, constant, fold, interleave, loop
 
 Source = Callable[[Offset], Vector]
 """From a unit's index to its activity, repeated for every unit that it feeds."""
@@ -75,6 +75,20 @@ class Passes:
         if rest:
             yield Tile(layer, whole * layer.tile, rest)
 
+    def gather(self, table: Memory, rows: list[Offset], count: int, start: Offset) -> None:
+        """Copy one row of a table for each network into a per-unit buffer."""
+        networks = self.layout.networks
+        whole, rest = divmod(self.layout.vectors(count), networks)
+
+        def copy(chunk: Offset, vectors: int) -> None:
+            for i, vector in enumerate(interleave([table[row + chunk * WIDTH] for row in rows])[:vectors]):
+                self.space[start + (chunk * networks + i) * WIDTH] = vector
+
+        for chunk in loop(self.builder, whole, unroll=3):
+            copy(chunk, networks)
+        if rest:
+            copy(whole, rest)
+
     def rows(self, layer: Layer, *sources: Sources, units: bool = True) -> Iterator[tuple[Offset, list[Vector]]]:
         """Each row of a layer with its input from each source. Every sum runs in this order."""
         yield layer.rows - 1, [self.one for _ in sources]
@@ -89,6 +103,17 @@ class Passes:
             for vector, total in enumerate(sums):
                 total.set(self.space[tile.weight(row, vector)].fma(x, total.get()))
         return [total.get() for total in sums]
+
+    def nets(self, index: int, tile: Tile, stimulus: Sources) -> list[Vector]:
+        """A tile's net input. The first layer's has been worked out beforehand."""
+        if index:
+            return self.net_input(tile, self.below(index, stimulus))
+        return [self.space[place] for place in tile.spans(self.layout.net)]
+
+    def first_net_input(self, stimulus: Sources) -> None:
+        for tile in self.tiles(self.layout.layers[0]):
+            for place, net in zip(tile.spans(self.layout.net), self.net_input(tile, stimulus)):
+                self.space[place] = net
 
     def activate(self, index: int, tile: Tile, nets: list[Vector], learning: bool) -> list[Vector]:
         activities = []

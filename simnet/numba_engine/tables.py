@@ -26,9 +26,10 @@ NETWORK = np.dtype(
     [
         ("key", "u8"),
         *((name, "i8") for name in ("first_stage", "end_stage", "wiring", "record_every", "record", "snapshot")),
+        ("lifetime", "i8"),  # steps before a sparse layer's scale must be reset
     ]
 )
-LANE = np.dtype([(name, "i8") for name in ("network", "stage", "epoch", "done", "position", "left", "records")])
+LANE = np.dtype([(name, "i8") for name in ("network", "stage", "epoch", "done", "position", "left", "age", "records")])
 
 
 class Machine(NamedTuple):
@@ -47,8 +48,9 @@ class Machine(NamedTuple):
     noise: np.ndarray
     """Empty without noise."""
     totals: np.ndarray
-    transient: int
-    """The workspace before this offset belongs to the lanes."""
+    table: tuple[int, int, int]
+    """A sparse layer's start, size per network and count of parameters. It has no size if the layer is dense."""
+    end_of_weights: int
 
 
 class Material(NamedTuple):

@@ -176,6 +176,15 @@ def interleave(rows: Sequence[Vector]) -> list[Vector]:
     return [even.pick(odd, half) for even, odd in pairs for half in (zipped[:WIDTH], zipped[WIDTH:])]
 
 
+def deinterleave(vectors: Sequence[Vector]) -> list[Vector]:
+    """The inverse of `interleave`."""
+    if len(vectors) == 1:
+        return list(vectors)
+    pairs = list(zip(vectors[::2], vectors[1::2]))
+    evens, odds = (deinterleave([a.pick(b, range(first, 2 * WIDTH, 2)) for a, b in pairs]) for first in (0, 1))
+    return [row for pair in zip(evens, odds) for row in pair]
+
+
 def fold(vectors: Sequence[Vector], networks: int) -> Vector:
     """Sum each vector over its units, network by network. Unit `u` of the result is the sum of vector `u`."""
     if len(vectors) == 1:
