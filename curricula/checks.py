@@ -62,10 +62,11 @@ def names(field: str, value: Any) -> tuple[str, ...]:
 
 
 def matrix(field: str, values: Any, rows: int | None = None) -> np.ndarray:
-    """A read-only float32 copy with one row per pattern. Further axes are flattened."""
+    """Read-only float32, one row per pattern, copied unless it cannot change. Further axes are flattened."""
+    frozen = isinstance(values, np.ndarray) and values.base is None and not values.flags.writeable
     try:
         with np.errstate(over="ignore"):
-            array = np.array(values, dtype=np.float32, order="C")
+            array = np.array(values, dtype=np.float32, order="C", copy=None if frozen else True)
     except (TypeError, ValueError) as error:
         raise InputError(f"{field} must be a table of numbers: {error}") from None
     if array.ndim == 0 or array.size == 0:
@@ -73,7 +74,7 @@ def matrix(field: str, values: Any, rows: int | None = None) -> np.ndarray:
     array = array.reshape(len(array), -1)
     if rows is not None and len(array) != rows:
         raise InputError(f"{field} has {len(array)} rows, but inputs has {rows}")
-    if not np.isfinite(array).all():
+    if not np.isfinite([array.min(), array.max()]).all():
         row, column = np.argwhere(~np.isfinite(array))[0]
         cause = "NaN" if np.isnan(array[row, column]) else "an infinite value"
         raise InputError(f"{field} has {cause} at row {row}, column {column} (counting from 0)")

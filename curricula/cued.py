@@ -35,6 +35,9 @@ class CuedEnvironment(Environment):
     ) -> None:
         self.inputs = checks.matrix("inputs", inputs)
         self.features = self._encode("features", features)
+        for name, values in self.features.items():
+            if values.min() < 0 or values.max() > 1:
+                raise InputError(f"feature {name!r} must lie between 0 and 1, since 0 is a group's silence")
         responses = checks.names("responses", responses)
         routes = {f"{feature}>{group}": (feature, group) for feature in self.features for group in responses}
         self.tasks = tuple(routes) if tasks is None else checks.names("tasks", tasks)
@@ -58,9 +61,7 @@ class CuedEnvironment(Environment):
     def _stack_features(self) -> np.ndarray:
         width = max(values.shape[1] for values in self.features.values())
         answers = np.zeros((len(self), len(self.features), width), np.float32)
-        for i, (name, values) in enumerate(self.features.items()):
-            if values.min() < 0 or values.max() > 1:
-                raise InputError(f"features[{name!r}] must lie between 0 and 1, since 0 is a group's silence")
+        for i, values in enumerate(self.features.values()):
             answers[:, i, : values.shape[1]] = values
         return answers
 
@@ -78,7 +79,7 @@ class CuedEnvironment(Environment):
         return tuple(contexts)
 
     def _output_scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        binary = all(((values == 0) | (values == 1)).all() for values in self.features.values())
+        binary = all(((rows == 0) | (rows == 1)).all() for rows in np.array_split(self.answers, 64))
         return np.full(self.n_outputs, binary), np.zeros(self.n_outputs, "f4"), np.ones(self.n_outputs, "f4")
 
     def taught(self, tasks: Collection[str], held_out: bool = False) -> np.ndarray:
@@ -91,20 +92,24 @@ class CuedEnvironment(Environment):
 
 
 class Routing(CuedEnvironment):
-    """The stimulus is several images side by side, and each task copies one of them to a response group."""
+    """The stimulus is several images side by side, and each task copies one of them to a response group.
 
-    def __init__(self, images: Mapping[str, Any], responses: Sequence[str] = ("left", "right"), **options: Any) -> None:
-        parts = {name: checks.matrix(f"images[{name!r}]", values) for name, values in images.items()}
-        if len({part.shape for part in parts.values()}) != 1:
-            raise InputError("images must hold sets of one shape")
-        super().__init__(np.hstack(list(parts.values())), parts, responses, **options)
+    `inputs` holds the images of one stimulus in a row, in the order of `images`, which names them.
+    """
+
+    def __init__(
+        self, inputs: Any, images: Sequence[str], responses: Sequence[str] = ("left", "right"), **options: Any
+    ) -> None:
+        super().__init__(inputs, dict.fromkeys(checks.names("images", images)), responses, **options)
+
+    def _encode(self, field: str, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        if not columns or self.n_inputs % len(columns):
+            raise InputError(f"{self.n_inputs} inputs do not divide into {len(columns)} images")
+        self.labels = {}
+        return dict(zip(columns, np.split(self.inputs, len(columns), axis=1)))
 
     def _stack_features(self) -> np.ndarray:
-        super()._stack_features()
-        answers = self.inputs.reshape(len(self), len(self.features), -1)
-        self.features = {name: answers[:, i] for i, name in enumerate(self.features)}  # one copy serves all three
-        self.targets = {task: self.features[feature] for task, feature in self.feature_of.items()}
-        return answers
+        return self.inputs.reshape(len(self), len(self.features), -1)
 
     def crossed(self, first: str, second: str, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Any image can stand beside any other, so the four stimuli are put together."""

@@ -152,7 +152,8 @@ class Environment:
     def wanted(self, context: int, rows: Any = slice(None), held_out: bool = False) -> np.ndarray:
         """Targets (pattern, output) on the scale of the output units."""
         routes = self.routes[context]
-        answers = self.part(held_out).answers[rows][:, routes] * (routes >= 0)[:, None]
+        answers = self.part(held_out).answers[rows][:, routes]
+        answers[:, routes < 0] = 0
         return (answers.reshape(len(answers), -1) - self.offset) / self.span
 
     def taught(self, tasks: Collection[str], held_out: bool = False) -> np.ndarray:
@@ -210,7 +211,8 @@ class Environment:
         test = self.test and self.test.digest
         header = (type(self).__name__, self.inputs.shape, self.group_of, self.contexts, self.measured, test)
         digest = hashlib.sha256(repr(header).encode())
-        for array in (self.inputs, self.answers, *self.items.values()):
+        answers = [] if np.may_share_memory(self.inputs, self.answers) else [self.answers]
+        for array in (self.inputs, *answers, *self.items.values()):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 

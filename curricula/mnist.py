@@ -93,6 +93,12 @@ def _read_idx(path: Path, axes: int) -> np.ndarray:
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
+def _pixels(images: np.ndarray) -> np.ndarray:
+    scaled = images / np.float32(255)
+    scaled.flags.writeable = False  # spares the environment a copy
+    return scaled
+
+
 def parity_magnitude(cued: bool = True, measured: int | None = 1000, folder: str | None = None) -> Environment:
     """Digits 1 to 8, as even or odd and as small or big. Uncued, each feature has a response group of its own."""
 
@@ -101,7 +107,7 @@ def parity_magnitude(cued: bool = True, measured: int | None = 1000, folder: str
         labels = digits[1][keep]
         features = {"parity": np.eye(2)[labels % 2], "magnitude": np.eye(2)[(labels > 4).astype(int)]}
         kind: type = CuedEnvironment if cued else Environment
-        return kind(digits[0][keep] / np.float32(255), features, test=test, measured=measured)
+        return kind(_pixels(digits[0][keep]), features, test=test, measured=measured)
 
     train, test = load_mnist(folder)
     return build(train, build(test, None))
@@ -112,8 +118,8 @@ def image_routing(measured: int | None = 400, folder: str | None = None) -> Rout
 
     def build(digits: Digits, test: Routing | None) -> Routing:
         rng = np.random.default_rng(0)
-        images = {name: rng.permutation(digits[0]) / np.float32(255) for name in ("first", "second")}
-        return Routing(images, test=test, measured=measured)
+        pairs = np.stack([rng.permutation(len(digits[0])) for _ in range(2)], axis=1)
+        return Routing(_pixels(digits[0][pairs]), ("first", "second"), test=test, measured=measured)
 
     train, test = load_mnist(folder)
     return build(train, build(test, None))

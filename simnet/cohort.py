@@ -1,7 +1,7 @@
 """What an engine takes, and what it gives back."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,10 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def part(self, start: int, stop: int) -> "Cohort":
+        own = {name: getattr(self, name) for name in ("keys", "weights", "wiring")}
+        return replace(self, **{name: rows[start:stop] for name, rows in own.items() if rows is not None})
+
     @cached_property
     def full(self) -> Architecture | Autoencoder:
         return grown(self.architecture, self.curriculum)
@@ -56,9 +60,9 @@ class Outcome:
     epoch: np.ndarray
     values: np.ndarray
     """(record, score, measure). Held-out scores, if any, follow the training scores."""
-    kept: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    kept: np.ndarray
     """The records at which weights were kept."""
-    snapshots: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    snapshots: np.ndarray
 
     @cached_property
     def last(self) -> np.ndarray:
@@ -91,5 +95,5 @@ class Outcome:
             np.concatenate([part.network + start for part, start in zip(parts, networks)]),
             *(np.concatenate([getattr(part, name) for part in parts]) for name in ("phase", "epoch", "values")),
             np.concatenate([part.kept + start for part, start in zip(parts, records)]),
-            np.concatenate([part.snapshots.reshape(-1, part.weights.shape[1]) for part in parts]),
+            np.concatenate([part.snapshots for part in parts]),
         )

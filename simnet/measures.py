@@ -16,6 +16,8 @@ def bounds(env: Environment, wanted: np.ndarray, taught: np.ndarray | bool, read
     if reading == "margin" and env.binary.any():
         low = np.where(env.binary & (wanted == 0), -np.inf, low)
         high = np.where(env.binary & (wanted == 1), np.inf, high)
+    if taught is True:
+        return low, high
     return np.where(taught, low, -np.inf).astype(np.float32), np.where(taught, high, np.inf).astype(np.float32)
 
 

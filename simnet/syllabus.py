@@ -70,7 +70,7 @@ class Syllabus:
         states: list[np.ndarray | None] = [None] * len(phases)
         if isinstance(full, Architecture) and any(p.add_units or p.freeze or p.lesion for p in phases):
             states = self._states(full, phases)
-        return [Stage(phase, during(rule, phase), self._teaching(phase), each) for phase, each in zip(phases, states)]
+        return [Stage(phase, during(rule, phase), self.teaching(phase), each) for phase, each in zip(phases, states)]
 
     def view(self, context: int, tasks: tuple[str, ...]) -> int:
         view = (context, frozenset(tasks))
@@ -94,7 +94,7 @@ class Syllabus:
             result.append(states)
         return result
 
-    def _teaching(self, phase: Phase) -> Teaching:
+    def teaching(self, phase: Phase) -> Teaching:
         key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave)
         if key not in self._teachings:
             for task in (*(phase.tasks or ()), *phase.rehearse):

@@ -1,13 +1,17 @@
 """Work on threads that stop at once when interrupted."""
 
+import contextlib
 import contextvars
+import functools
 import os
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
 import psutil
+import threadpoolctl
 
 from curricula import checks
 
@@ -26,6 +30,25 @@ def resolve_workers(workers: int | None) -> int:
         return checks.whole("workers", workers, 1, 4096)
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def serial_libraries() -> Iterator[None]:
+    """One core per worker for BLAS and PyTorch, which beats sharing small operations and keeps sums in one order.
+
+    Convolutions on a GPU are kept at full float32.
+    """
+    with contextlib.ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+            torch.set_num_threads(1)
+            torch.backends.cudnn.allow_tf32 = False
+        stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        yield
+
+
+_libraries = functools.cache(threadpoolctl.ThreadpoolController)
 
 
 def stop_flag() -> np.ndarray:

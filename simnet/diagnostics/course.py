@@ -1,0 +1,45 @@
+"""Diagnostics of a run's recorded course, as opposed to its weights."""
+
+import numpy as np
+
+from simnet.diagnostics import transfer
+from simnet.diagnostics.case import Absent, Findings
+from simnet.run import Run
+
+_NEEDS = {
+    "forgetting": "no task is first taught before the last phase",
+    "backward_transfer": "no task is first taught before the last phase",
+    "forward_transfer": "no task is first taught after the first phase",
+}
+NAMES = (*_NEEDS, "savings")
+
+
+def course(run: Run) -> Findings:
+    outcome, taught = run.outcome, np.array([stage.taught for stage in run.stages])
+    errors = np.full((len(run.cohort), *taught.shape), np.nan)
+    errors[outcome.network[outcome.ends], outcome.phase[outcome.ends]] = outcome.values[outcome.ends, : taught.shape[1], 0]
+    found: Findings = {}
+    for name, reason in _NEEDS.items():
+        function = getattr(transfer, name)
+        applies = np.isfinite(function(np.zeros(taught.shape), taught)).any()
+        found[name] = function(errors, taught) if applies else Absent(reason)
+    return found | {"savings": _savings(run, taught)}
+
+
+def _savings(run: Run, taught: np.ndarray) -> np.ndarray | Absent:
+    # Each task's phases at which teaching starts, stops, starts again and stops again.
+    turns = [np.flatnonzero(np.diff(column, prepend=False, append=False))[:4] for column in taught.T]
+    if all(len(each) < 4 for each in turns):
+        return Absent("no task is taught, dropped and taught again")
+    if run.cohort.record_every != 1:
+        return Absent("savings needs a record of every epoch")
+    result = np.full((len(run.cohort), taught.shape[1]), np.nan)
+    for network in np.flatnonzero(~run.outcome.diverged):
+        own = run.outcome.part(network, network + 1)
+        timed = np.flatnonzero(np.diff(own.epoch, prepend=-1))  # a phase of no epochs adds a record but no time
+        for task, phases in enumerate(turns):
+            if len(phases) == 4:
+                edges = own.ends[phases - 1].reshape(2, 2)
+                curves = [own.values[[a, *timed[(timed > a) & (timed <= b)]], task, 0] for a, b in edges]
+                result[network, task] = transfer.savings(*curves)
+    return result

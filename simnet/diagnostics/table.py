@@ -1,0 +1,172 @@
+"""Every diagnostic that applies to a run, in one call."""
+
+import html
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from curricula import checks
+from simnet import tables, threads
+from simnet.bodies import Dense
+from simnet.cohort import Outcome
+from simnet.diagnostics import capacity, course, gradients, performance, units
+from simnet.diagnostics.activity import mean_of_known
+from simnet.diagnostics.case import Absent, Case, Findings, Probe
+from simnet.measures import MEASURES
+from simnet.run import Run
+from simnet.training import bytes_per_network, train_cohorts
+
+OF_WEIGHTS: dict[Callable[[Case], Findings], tuple[str, ...]] = {
+    gradients.conflict: ("conflict",),
+    gradients.cosine: ("cosine",),
+    performance.from_draws: ("r2", "ct1", "ct2", "mie"),
+    performance.in_two_tasks: ("sd", "vh"),
+    performance.losses: ("loss", "loss_2task"),
+    units.selectivity: ("selectivity",),
+    units.lesions: ("specialisation",),
+    capacity.capacity: ("capacity", "predicted_capacity"),
+}
+"""Each diagnostic of the weights, and the names by which it is asked for."""
+NAMES = (*(name for names in OF_WEIGHTS.values() for name in names), *course.NAMES)
+_REPLAY_BYTES = 2**28
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics:
+    networks: pd.DataFrame
+    """One row per replication."""
+    tasks: pd.DataFrame
+    """One row per replication and task: the final measures, forgetting, transfer and savings."""
+    units: pd.DataFrame
+    """One row per replication, hidden unit and task: `task_selectivity` and `lesion_cost`."""
+    history: pd.DataFrame
+    """One row per replication and record, if they were asked for `along` training."""
+    absent: dict[str, str]
+    """Why each missing diagnostic does not apply."""
+
+    def summary(self) -> pd.DataFrame:
+        return self.networks.drop(columns=["replication", "status"]).agg(["mean", "std", "count"]).T
+
+    def __repr__(self) -> str:
+        reasons = [f"{name}: absent, because {reason}" for name, reason in self.absent.items()]
+        return "\n".join([self.summary().to_string(float_format="{:.4g}".format), *reasons])
+
+    def _repr_html_(self) -> str:
+        reasons = "".join(f"<li>{name}: {html.escape(reason)}</li>" for name, reason in self.absent.items())
+        return f"{self.summary().to_html(float_format='{:.4g}'.format)}<p>Absent:</p><ul>{reasons}</ul>"
+
+
+def diagnose(
+    run: Run,
+    names: Sequence[str] | None = None,
+    *,
+    along: bool | Sequence[str] = False,
+    epochs: Sequence[float] | None = None,
+    draws: int = 100,
+    workers: int | None = None,
+) -> Diagnostics:
+    """The diagnostics in `names`, or all of them, of the trained networks.
+
+    `along` adds them, or those that it lists, at every record of the run, or at the records of `epochs` only.
+    A run that did not keep its weights is replayed for that. `draws` is the count of crossed stimuli.
+    """
+    names = check_names(NAMES if names is None else names)
+    probe, outcome = Probe(run.env, checks.whole("draws", draws, 1)), run.outcome
+    workers = threads.resolve_workers(workers)
+    found = _examine(run, probe, names, outcome.weights, outcome.phase[outcome.last], workers)
+    if set(names) & set(course.NAMES):
+        found |= {name: value for name, value in course.course(run).items() if name in names}
+    arrays = {name: value for name, value in found.items() if not isinstance(value, Absent)}
+    per_task = {name: value for name, value in arrays.items() if value.ndim == 2}
+    networks = tables.networks(run.env, outcome).assign(
+        **{name: mean_of_known(value) for name, value in per_task.items()},
+        **{name: value for name, value in arrays.items() if value.ndim == 1},
+    )
+    history = pd.DataFrame({"replication": []})
+    if along:
+        history = _along(run, probe, names if along is True else check_names(along), epochs, workers)
+        if "conflict" in history and run.cohort.record_every == 1 and epochs is None:
+            once = history[history["epoch"] > 0].drop_duplicates(["replication", "epoch"])
+            networks["total_conflict"] = once.groupby("replication")["conflict"].sum().where(pd.Series(~outcome.diverged))
+    return Diagnostics(
+        run.numbered(networks),
+        run.final.assign(**{name: value.ravel() for name, value in per_task.items()}),
+        run.numbered(_units(run, {name: value for name, value in arrays.items() if value.ndim == 3})),
+        run.numbered(history),
+        {name: value.reason for name, value in found.items() if isinstance(value, Absent) and name in names},
+    )
+
+
+def check_names(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(checks.one_of("diagnostic", name, (*NAMES, *MEASURES)) for name in checks.names("names", names))
+
+
+def _examine(
+    run: Run, probe: Probe, names: Sequence[str], weights: np.ndarray, phases: np.ndarray, workers: int
+) -> Findings:
+    """The diagnostics of some weights, each taken during some phase."""
+    chosen = [function for function, gives in OF_WEIGHTS.items() if set(gives) & set(names)]
+    if not chosen or not len(weights):
+        return {}
+    env, order = run.env, np.argsort(phases, kind="stable")
+    ever, cases = np.any([stage.taught for stage in run.stages], axis=0), []
+    patterns = len(env.inputs[: env.measured])
+    if performance.from_draws in chosen:
+        patterns = max(patterns, 4 * probe.draws * bool(probe.distinct))
+    for phase in np.unique(phases):
+        stage, networks = run.stages[max(phase, 1)], replace(run.networks, parameters=weights[phases == phase])
+        cases += [(probe, block, stage.rule, stage.taught, ever) for block in networks.blocks(patterns * len(env.contexts))]
+
+    def work(arguments: tuple) -> Findings:
+        case, found = Case(*arguments), {}
+        with np.errstate(invalid="ignore"):
+            for function in chosen:
+                threads.check_stop()
+                found |= function(case)
+        return found
+
+    with threads.serial_libraries():
+        parts = threads.spread(work, cases, workers)
+    result, unwanted = {}, set(NAMES) - set(names)
+    for name in (name for name in parts[0] if name.partition("_layer")[0] not in unwanted):
+        result[name] = parts[0][name]
+        if not isinstance(result[name], Absent):
+            values = np.concatenate([part[name] for part in parts]).astype(np.float64)[np.argsort(order)]
+            values[np.isnan(weights[:, 0])] = np.nan
+            result[name] = values
+    return result
+
+
+def _along(run: Run, probe: Probe, names: Sequence[str], epochs: Sequence[float] | None, workers: int) -> pd.DataFrame:
+    def table(outcome: Outcome, first: int) -> pd.DataFrame:
+        chosen = slice(None) if epochs is None else np.isin(outcome.epoch[outcome.kept], epochs)
+        records = outcome.kept[chosen]
+        found = _examine(run, probe, names, outcome.snapshots[chosen], outcome.phase[records], workers)
+        columns = {"replication": outcome.network[records] + first, "phase": outcome.phase[records]}
+        columns |= {"epoch": outcome.epoch[records], **tables.totals(run.env, outcome.values[records])}
+        return pd.DataFrame(columns | {k: v for k, v in found.items() if not isinstance(v, Absent) and v.ndim == 1})
+
+    if run.cohort.keep_weights:
+        return table(run.outcome, 0)
+    cohort, parts = replace(run.cohort, keep_weights=True), []
+    step = max(1, _REPLAY_BYTES // bytes_per_network(run.env, cohort)) if run.engine == "numba" else len(cohort)
+    for first in range(0, len(cohort), step):
+        parts.append(table(train_cohorts(run.env, [cohort.part(first, first + step)], run.engine, workers, run.device), first))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _units(run: Run, arrays: dict[str, np.ndarray]) -> pd.DataFrame:
+    body = run.networks.body
+    if not arrays or not isinstance(body, Dense):
+        return pd.DataFrame({"replication": []})
+    hidden = body.sizes[1:-1]
+    network, unit, task = np.indices(next(iter(arrays.values())).shape).reshape(3, -1)
+    columns = {
+        "replication": network,
+        "layer": np.repeat(np.arange(1, len(hidden) + 1), hidden)[unit],
+        "unit": np.concatenate([np.arange(size) for size in hidden])[unit],
+        "task": pd.Categorical.from_codes(task, run.env.tasks),
+    }
+    return pd.DataFrame(columns | {name: values.ravel() for name, values in arrays.items()})

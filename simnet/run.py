@@ -1,0 +1,86 @@
+"""The result of `simnet.train`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from curricula import Environment
+from simnet import tables
+from simnet.bodies import body_of
+from simnet.cohort import Cohort, Outcome
+from simnet.measures import MEASURES
+from simnet.networks import Networks, Ports
+from simnet.syllabus import Stage, Syllabus
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    env: Environment
+    cohort: Cohort
+    outcome: Outcome
+    engine: str
+    device: str | None = None
+    first: int = 0
+
+    def numbered(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With positions in the run turned into replication numbers."""
+        return table.assign(replication=table["replication"] + self.first) if self.first else table
+
+    @cached_property
+    def final(self) -> pd.DataFrame:
+        """One row per replication and task. A network that diverged has NaN measures."""
+        return self.numbered(tables.final(self.env, self.outcome))
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """The same measures by phase and epoch. Epoch 0, in phase 0, is before learning."""
+        return self.numbered(tables.history(self.env, self.outcome))
+
+    @cached_property
+    def phases(self) -> pd.DataFrame:
+        """One row per replication and phase: the epochs taken, and whether the criterion was `reached`."""
+        return self.numbered(tables.phases(self.env, self.outcome, [self.cohort]))
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        return Syllabus(self.env).stages(self.cohort.architecture, self.cohort.curriculum, self.cohort.rule)
+
+    @cached_property
+    def networks(self) -> Networks:
+        body = body_of(self.env, self.cohort.full, self.cohort.rule.clip, self.device)
+        return Networks(body, Ports.of(self.env), self.outcome.weights)
+
+    @property
+    def weights(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Per layer, (weights[replication, from, to], biases[replication, to]). Absent connections are 0."""
+        return self.networks.weights
+
+    def outputs(self, inputs: Any = None, task: str | None = None, *, context: Sequence[str] | None = None) -> np.ndarray:
+        """See `Networks.outputs`. The inputs default to the environment's."""
+        return self.networks.outputs(self.env.inputs if inputs is None else inputs, task, context=context)
+
+    def hidden(self, inputs: Any = None, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
+        """See `Networks.hidden`. The inputs default to the environment's."""
+        return self.networks.hidden(self.env.inputs if inputs is None else inputs, layer, context=context)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save the trained networks, for `simnet.load`."""
+        self.networks.save(path)
+
+    def summary(self) -> pd.DataFrame:
+        """Each task's mean final measures, over the networks that did not diverge."""
+        return self.final.groupby("task", sort=False)[list(MEASURES)].mean()
+
+    def _headline(self) -> str:
+        return f"Run of {len(self.cohort)} networks, {self.outcome.diverged.sum()} diverged. Mean final measures:"
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self.summary().to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._headline()}</p>{self.summary().to_html(float_format='{:.4g}'.format)}"

@@ -1,0 +1,89 @@
+"""Tidy tables from an outcome. `replication` is a network's position in it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from curricula import Environment
+from simnet.cohort import Cohort, Outcome
+from simnet.measures import MEASURES
+from simnet.syllabus import Syllabus
+
+STATUSES = ("ok", "diverged")
+
+
+def score_names(env: Environment) -> list[str]:
+    return [score.name for score in env.scores()]
+
+
+def _measures(env: Environment, outcome: Outcome, records: Any) -> pd.DataFrame:
+    names = score_names(env)
+    network, values = outcome.network[records], outcome.values[records]
+    columns = {
+        "replication": network.repeat(len(names)),
+        "phase": outcome.phase[records].repeat(len(names)),
+        "epoch": outcome.epoch[records].repeat(len(names)),
+        "task": pd.Categorical.from_codes(np.tile(np.arange(len(names), dtype=np.int16), len(network)), names),
+    }
+    for prefix, part in zip(("", "test_"), np.split(values, values.shape[1] // len(names), axis=1)):
+        columns |= {prefix + name: part[:, :, i].astype(np.float64).ravel() for i, name in enumerate(MEASURES)}
+    status = outcome.diverged.view(np.int8)[network].repeat(len(names))
+    return pd.DataFrame({**columns, "status": pd.Categorical.from_codes(status, STATUSES)}, copy=False)
+
+
+def history(env: Environment, outcome: Outcome) -> pd.DataFrame:
+    return _measures(env, outcome, slice(None))
+
+
+def final(env: Environment, outcome: Outcome) -> pd.DataFrame:
+    table = _measures(env, outcome, outcome.last).astype({"task": str, "status": str})
+    epochs = table.pop("epoch")
+    return table.drop(columns="phase").assign(epochs=epochs)
+
+
+def totals(env: Environment, values: np.ndarray) -> dict[str, np.ndarray]:
+    """The measures over all tasks, from values (record, score, measure)."""
+    columns, start = {}, 0
+    for prefix in ("", "test_")[: 1 + (env.test is not None)]:
+        cells = np.array([len(s.rows) * (s.columns.stop - s.columns.start) for s in env.scores(bool(prefix))])
+        sse, aae, mae, mistaken = np.moveaxis(values[:, start : start + len(cells)].astype(np.float64), 2, 0)
+        merged = sse.sum(1), (aae * cells).sum(1) / cells.sum(), mae.max(1), mistaken.sum(1)
+        columns |= {prefix + name: each for name, each in zip(MEASURES, merged)}
+        start += len(cells)
+    return columns
+
+
+def networks(env: Environment, outcome: Outcome) -> pd.DataFrame:
+    """One row per network. `peak_mistaken` is the highest count at any record."""
+    mistaken = outcome.values[:, : len(env.scores()), MEASURES.index("mistaken")].sum(1, dtype=np.float64)
+    columns = {
+        "replication": np.arange(len(outcome.weights)),
+        "status": np.array(STATUSES)[outcome.diverged.view(np.int8)],
+        "epochs": outcome.epoch[outcome.last],
+        **totals(env, outcome.values[outcome.last]),
+        "peak_mistaken": np.maximum.reduceat(mistaken, np.r_[0, outcome.last[:-1] + 1]),
+    }
+    return pd.DataFrame(columns)
+
+
+def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    """The epochs that each phase took, its own tasks' SSE as it ended, and whether that met its criterion."""
+    at = np.flatnonzero(outcome.phase[outcome.ends] > 0)
+    ends, starts = outcome.ends[at], outcome.ends[at - 1]
+    cohort = np.repeat(np.arange(len(cohorts)), [len(each) for each in cohorts])[outcome.network[ends]]
+    row = np.cumsum([0] + [len(each.curriculum) for each in cohorts])[cohort] + outcome.phase[ends] - 1
+    syllabus = Syllabus(env)
+    own = np.array([syllabus.teaching(phase).watched for each in cohorts for phase in each.curriculum])[row]
+    limit = np.array([phase.until_sse for each in cohorts for phase in each.curriculum], float)[row]
+    sse = (outcome.values[ends, : own.shape[1], 0].astype(np.float64) * own).sum(1)
+    columns = {
+        "replication": outcome.network[ends],
+        "phase": outcome.phase[ends],
+        "epochs": outcome.epoch[ends] - outcome.epoch[starts],
+        "end": outcome.epoch[ends],
+        "sse": sse,
+        "reached": pd.arrays.BooleanArray(sse <= limit, np.isnan(limit)),
+    }
+    return pd.DataFrame(columns)

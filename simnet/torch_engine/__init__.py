@@ -1,0 +1,100 @@
+"""Stacks of networks in PyTorch, on a CPU or a GPU."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from curricula import Environment
+from simnet import threads
+from simnet.bodies import Body, Convolutional, body_of
+from simnet.cohort import DIVERGED, Cohort, Outcome
+from simnet.networks import Networks, Ports
+from simnet.rules import Adam
+from simnet.syllabus import Stage, Syllabus
+from simnet.torch_engine.learner import Learner
+from simnet.torch_engine.material import Material, batches
+from simnet.torch_engine.models import resolve_device, tensor
+
+
+def train(
+    env: Environment, cohorts: Sequence[Cohort], workers: int, device: str | None, progress: Callable[[int], None] | None
+) -> Outcome:
+    where, syllabus, rule = resolve_device(device), Syllabus(env), cohorts[0].rule
+    body = body_of(env, cohorts[0].full, 0.0, where.type)
+    stacks = []
+    for cohort in cohorts:
+        stages = syllabus.stages(cohort.architecture, cohort.curriculum, cohort.rule)
+        size = _stack_size(body, cohort, where)
+        stacks += [(cohort.part(start, start + size), stages) for start in range(0, len(cohort), size)]
+    material, finished = Material(syllabus, None if isinstance(rule, Adam) else rule.targets, where), []
+
+    def work(stack: tuple[Cohort, list[Stage]]) -> Outcome:
+        outcome = _train_stack(env, Learner(body, stack[0], material, where), stack[1])
+        finished.append(len(stack[0]))
+        return outcome
+
+    with threads.serial_libraries():
+        tick = progress and (lambda: progress(sum(finished)))
+        return Outcome.join(threads.spread(work, stacks, workers if where.type == "cpu" else 1, tick))
+
+
+def _stack_size(body: Body, cohort: Cohort, device: torch.device) -> int:
+    if any(phase.until_sse is not None or phase.share < 1 for phase in cohort.curriculum):
+        return 1  # these networks keep their own time
+    floats = 5 * body.size + 12 * body.units * (cohort.rule.batch if isinstance(cohort.rule, Adam) else 1)
+    if device.type == "cuda":
+        return max(1, torch.cuda.mem_get_info()[0] // (16 * floats))
+    return 1 if isinstance(body, Convolutional) else max(1, min(10, 6_000_000 // floats))
+
+
+def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Outcome:
+    cohort, ports, every = learner.cohort, Ports.of(env), learner.cohort.record_every
+    times: list[tuple[int, float]] = []
+    values, snapshots = [], []
+    last = np.full(len(cohort), len(stages))
+    """The phase in which each network diverged."""
+
+    def measure() -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return Networks(learner.body, ports, learner.weights()).measure(env, cohort.rule.targets)
+
+    def record(phase: int, epoch: float, measures: np.ndarray | None = None) -> None:
+        times.append((phase, epoch))
+        values.append(measure() if measures is None else measures)
+        snapshots.extend([learner.weights()] if cohort.keep_weights else [])
+
+    epoch = 0
+    for index, stage in enumerate(stages):
+        learner.enter(stage)
+        step, start, phase, measures = learner.stepper(), epoch, stage.phase, None
+        for done in range(1, phase.epochs + 1):
+            lessons = tensor(batches(env, stage, cohort.keys, epoch, epoch if phase.resample else start), learner.device)
+            marks = _marks(epoch, len(lessons), every)
+            for i, batch in enumerate(lessons, 1):
+                threads.check_stop()
+                step(batch)
+                if i in marks and i < len(lessons):
+                    record(index, marks[i])
+            epoch += 1
+            if phase.until_sse is not None:
+                measures = measure()
+                if not measures[0, np.flatnonzero(stage.teaching.watched), 0].sum(dtype=float) > phase.until_sse:
+                    break
+            if done < phase.epochs and marks.get(len(lessons)) == epoch:
+                record(index, epoch, measures)
+        record(index, epoch, measures)
+        last = np.where((np.abs(learner.weights()) < DIVERGED).all(1), last, np.minimum(last, index))
+    phases, epochs = np.array([time[0] for time in times], np.int32), np.array([time[1] for time in times])
+    network, at = np.nonzero(phases <= last[:, None])
+    kept = np.stack(snapshots)[at, network] if snapshots else np.zeros((0, learner.body.size), np.float32)
+    records = (network, phases[at], epochs[at], np.stack(values)[at, network])
+    return Outcome(learner.weights(), last < len(stages), *records, np.arange(len(kept)), kept)
+
+
+def _marks(epoch: int, steps: int, every: float | None) -> dict[int, float]:
+    """The steps of an epoch that are nearest to the multiples of `every`, with those multiples."""
+    if not every:
+        return {}
+    times = (round(k * every, 9) for k in range(int(epoch / every), int((epoch + 1) / every) + 2))
+    return {max(1, round((time - epoch) * steps)): time for time in times if epoch < time <= epoch + 1}

@@ -1,0 +1,121 @@
+"""One stack's parameters and optimiser."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from simnet import streams
+from simnet.architecture import Architecture, Autoencoder
+from simnet.bodies import Body, Dense
+from simnet.cohort import Cohort
+from simnet.rules import Adam, Backprop
+from simnet.syllabus import ABSENT, PLASTIC, Stage
+from simnet.torch_engine.material import Material
+from simnet.torch_engine.models import CACHED, ConvolutionalStack, DenseStack, Stack, default_start, tensor
+
+_WARM_UP = 3
+"""Steps that run normally before a CUDA graph is captured, so that libraries and the optimiser have set up."""
+
+
+class Learner:
+    def __init__(self, body: Body, cohort: Cohort, material: Material, device: torch.device) -> None:
+        self.body, self.cohort, self.material, self.device = body, cohort, material, device
+        self.stack: Stack = DenseStack(body) if isinstance(body, Dense) else ConvolutionalStack(body)
+        # The paper's control map has a bias of its own. Under Adam two biases do not act as one, so both are kept.
+        self.two_biases = isinstance(body, Dense) and body.controls > 0 and isinstance(cohort.rule, Adam)
+        self.initial = self._initial()
+        self.parameters = [each.clone().requires_grad_() for each in self.initial]
+        self.present = [torch.ones_like(each, dtype=torch.bool) for each in self.initial]
+        self.held: list[tuple[Tensor, Tensor, Tensor]] = []
+        self.optimiser: torch.optim.Optimizer
+        if isinstance(cohort.rule, Adam):
+            self.optimiser = torch.optim.Adam(self.parameters, fused=True, capturable=device.type == "cuda")
+        else:  # the rate goes into the loss, so that velocity carries across a change of rate as in the Numba engine
+            self.optimiser = torch.optim.SGD(self.parameters, lr=1.0)
+
+    def _initial(self) -> list[Tensor]:
+        cohort, rule, size = self.cohort, self.cohort.rule, self.body.size
+        draws = np.empty((len(cohort), 2 * size if self.two_biases else size), np.float32)
+        streams.fill_uniform(cohort.keys, rule.spread if isinstance(rule, Backprop) else 1.0, draws)
+        flat, spare = draws[:, :size], draws[:, size:]
+        if cohort.weights is not None:
+            flat[:], spare[:] = cohort.weights, 0
+        elif isinstance(rule, Adam):
+            default_start(self.body, flat, cohort.full.output_bias if isinstance(cohort.full, Autoencoder) else 0)
+            spare /= np.sqrt(max(self.body.controls, 1))
+        return self._tensors(flat, spare)
+
+    def _tensors(self, flat: np.ndarray, spare: np.ndarray) -> list[Tensor]:
+        """The stack's parameters from flat ones. Second biases come from the bias rows of `spare`."""
+        parts = self.stack.split(flat)
+        if self.two_biases:
+            parts[1::2] = [np.hstack([a, b[:, -1:]]) for a, b in zip(parts[1::2], self.stack.split(spare)[1::2])]
+        return [tensor(part, self.device) for part in parts]
+
+    def weights(self) -> np.ndarray:
+        flat = np.empty((len(self.cohort), self.body.size), np.float32)
+        for place, parameter in zip(self.stack.split(flat), self.parameters):
+            values = parameter.detach().cpu().numpy()
+            place[:] = values[:, : place.shape[1]]
+            if values.shape != place.shape:
+                place[:, -1] += values[:, -1]
+        return flat
+
+    @torch.no_grad()
+    def enter(self, stage: Stage) -> None:
+        """Take a stage's settings, lesions and frozen weights."""
+        rule, group = stage.rule, self.optimiser.param_groups[0]
+        group.update({"lr": rule.rate, "weight_decay": rule.l2} if isinstance(rule, Adam) else {"momentum": rule.momentum})
+        self.rule, self.held = rule, []
+        if not isinstance(self.cohort.full, Architecture):
+            return
+        wiring = self.cohort.full.wiring(self.material.env) if self.cohort.wiring is None else self.cohort.wiring
+        states = np.broadcast_to(wiring * (PLASTIC if stage.states is None else stage.states), (len(self.cohort), self.body.size))
+        for parameter, state, present, initial in zip(self.parameters, self._tensors(states, states), self.present, self.initial):
+            parameter.copy_(torch.where(state == ABSENT, 0.0, torch.where(present, parameter, initial)))
+            present.copy_(state != ABSENT)
+            if (state != PLASTIC).any():
+                self.held.append((parameter, state == PLASTIC, parameter.clone()))
+
+    def step(self, lessons: Tensor) -> None:
+        networks, contexts, samples = lessons.shape
+        scale = 1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else self.rule.rate
+        slices = -(-lessons.numel() * self.stack.widest // CACHED) if self.device.type == "cpu" else 1
+        self.optimiser.zero_grad()
+        for part in lessons.chunk(slices, dim=2):
+            outputs = self.stack.forward(self.parameters, *self.material.stimuli(part))
+            (self.material.loss(part, outputs) * scale).backward()
+        self.optimiser.step()
+        with torch.no_grad():
+            for parameter, plastic, values in self.held:
+                parameter.copy_(torch.where(plastic, parameter, values))
+                for name, moment in self.optimiser.state[parameter].items():
+                    if name in ("momentum_buffer", "exp_avg") and moment is not None:
+                        moment.mul_(plastic)
+
+    def stepper(self) -> Callable[[Tensor], None]:
+        """`step` for one stage. On a GPU these networks are bound by kernel launches, so Adam's step becomes a graph."""
+        if self.device.type != "cuda" or not isinstance(self.rule, Adam):
+            return self.step
+        graph, side, captured, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), [], 0
+
+        def step(lessons: Tensor) -> None:
+            nonlocal calls
+            calls += 1
+            if calls <= _WARM_UP:
+                side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(side):
+                    self.step(lessons)
+                torch.cuda.current_stream().wait_stream(side)
+                return
+            if not captured:
+                captured.append(lessons.clone())
+                self.optimiser.zero_grad()
+                with torch.cuda.graph(graph):
+                    self.step(captured[0])
+            captured[0].copy_(lessons)
+            graph.replay()
+
+        return step
