@@ -1,0 +1,21 @@
+"""Genomes and their search, on DEAP."""
+
+from evolve.champions import Champion
+from evolve.genes import Allocation, Gene, Learning, Schedule, Weights, Wiring
+from evolve.lives import modularity
+from evolve.running import Evolution, run
+from evolve.settings import Search
+
+__all__ = [
+    "Allocation",
+    "Champion",
+    "Evolution",
+    "Gene",
+    "Learning",
+    "Schedule",
+    "Search",
+    "Weights",
+    "Wiring",
+    "modularity",
+    "run",
+]

@@ -125,7 +125,7 @@ class Convolutional:
 
     def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
         require_torch()
-        from simnet.torch_engine.models import convolutional_activity
+        from simnet.torch_engine.convolution import convolutional_activity
 
         return convolutional_activity(self, flat, stimuli, controls)
 

@@ -1,17 +1,15 @@
 """Trained networks, apart from how they were trained: ask them, save them, load them."""
 
-import json
 import os
-import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from curricula import Environment, InputError, checks
 from simnet.bodies import Activity, Body, Convolutional, Dense
+from simnet.files import read_arrays, write_arrays
 from simnet.measures import bounds, summarise
 
 FORMAT = 1
@@ -113,32 +111,6 @@ class Networks:
         body = {key: value for key, value in asdict(self.body).items() if key != "device"}
         header = {"format": FORMAT, "kind": type(self.body).__name__, "body": body, "ports": asdict(self.ports)}
         write_arrays(path, header, parameters=self.parameters)
-
-
-def write_arrays(path: str | os.PathLike[str], header: dict[str, Any], **arrays: Any) -> None:
-    """Replace `path` with an `.npz` file, whole or not at all."""
-    partial = Path(f"{path}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            np.savez(file, header=json.dumps(header), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def read_arrays(path: str | os.PathLike[str], what: str, newest: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        header = json.loads(str(arrays.pop("header")))
-        version = int(header["format"])
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"cannot read {path} as {what}: {error}") from None
-    if version > newest:
-        raise InputError(f"{path} has format {version}, from a later release: upgrade simnet-curricula")
-    return header, arrays
 
 
 def load(path: str | os.PathLike[str]) -> Networks:

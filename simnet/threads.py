@@ -77,18 +77,23 @@ def spread(
         check_stop()
         return result
 
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            futures = [pool.submit(guarded, item) for item in items]
-            pending = set(futures)
-            while pending:
-                done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
-                errors = [error for future in done if (error := future.exception())]
-                if real := [error for error in errors if not isinstance(error, Stopped)]:
-                    raise real[0]
-                if tick:
-                    tick()
-            return [future.result() for future in futures]
-        except BaseException:
+    pool, futures = ThreadPoolExecutor(workers), []
+    try:
+        for item in items:
+            futures.append(pool.submit(guarded, item))
+        pending = set(futures)
+        while pending:
+            done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
+            errors = [error for future in done if (error := future.exception())]
+            if real := [error for error in errors if not isinstance(error, Stopped)]:
+                raise real[0]
+            if tick:
+                tick()
+        pool.shutdown()
+        return [future.result() for future in futures]
+    except BaseException as error:
+        if isinstance(error, Stopped | KeyboardInterrupt) or _stop.get(None) is None:
             flag[0] = 1
-            raise
+        pool.shutdown(wait=False, cancel_futures=True)
+        wait([future for future in futures if future.running()], 0.4)  # a thread that is compiling cannot be hurried
+        raise

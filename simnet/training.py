@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import psutil
 
 from curricula import Curriculum, Environment, InputError, Phase, checks
 from simnet import numba_engine, streams, threads
 from simnet.architecture import Architecture, Autoencoder
 from simnet.bodies import Body, Dense, body_of, require_torch
 from simnet.cohort import Cohort, Outcome
+from simnet.costs import bytes_per_network, check_memory
 from simnet.networks import Networks
 from simnet.numba_engine.packing import arrangement
 from simnet.rules import Adam, Backprop, Rule, during
@@ -118,18 +118,6 @@ def train_cohorts(
         lost = outcome.diverged[outcome.network] & (outcome.phase == outcome.phase[outcome.last][outcome.network])
         outcome.values[lost] = outcome.snapshots[lost[outcome.kept]] = np.nan
     return outcome
-
-
-def bytes_per_network(env: Environment, cohort: Cohort) -> int:
-    """Its weights and records, with the copies that tables make."""
-    size, scores = body_of(env, cohort.full, 0.0, None).size, len(env.contexts) if env.cued else len(env.tasks)
-    per_record = 50 + 100 * scores * (1 + (env.test is not None)) + 8 * size * cohort.keep_weights
-    return 8 * size + cohort.max_records * per_record
-
-
-def check_memory(needed: float, advice: str) -> None:
-    if needed > 2**26 and needed > (free := psutil.virtual_memory().available):
-        raise InputError(f"this needs about {needed / 2**30:,.1f} GB of memory, and {free / 2**30:,.1f} is free: {advice}")
 
 
 def _flatten(body: Body, weights: Any) -> np.ndarray:

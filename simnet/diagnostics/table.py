@@ -11,14 +11,16 @@ from curricula import checks
 from simnet import tables, threads
 from simnet.bodies import Dense
 from simnet.cohort import Outcome
+from simnet.costs import bytes_per_network
 from simnet.diagnostics import capacity, course, gradients, performance, units
 from simnet.diagnostics.activity import mean_of_known
 from simnet.diagnostics.case import Absent, Case, Findings, Probe
 from simnet.measures import MEASURES
 from simnet.run import Run
-from simnet.training import bytes_per_network, train_cohorts
+from simnet.training import train_cohorts
 
 OF_WEIGHTS: dict[Callable[[Case], Findings], tuple[str, ...]] = {
+    units.concentration: ("concentration",),
     gradients.conflict: ("conflict",),
     gradients.cosine: ("cosine",),
     performance.from_draws: ("r2", "ct1", "ct2", "mie"),

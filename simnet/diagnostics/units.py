@@ -1,4 +1,4 @@
-"""What each hidden unit is for."""
+"""Single units: what each hidden one is for, and how few outputs carry the error."""
 
 import numpy as np
 
@@ -9,12 +9,14 @@ from simnet.diagnostics.case import Absent, Case, Findings
 _NOT_DENSE = Absent("single units are examined in dense networks only")
 
 
-def _index(amounts: np.ndarray) -> np.ndarray | Absent:
-    """From 0, where units serve all tasks equally, to 1, where each serves one."""
+def specialisation_index(amounts: np.ndarray) -> np.ndarray:
+    """From amounts (network, unit, task): 0 where units serve all tasks equally, up to 1 where each serves one."""
     tasks = amounts.shape[2]
-    if tasks < 2:
-        return Absent("there is only one task")
-    return mean_of_known((ratio(amounts.max(2), amounts.sum(2)) * tasks - 1) / (tasks - 1))
+    return mean_of_known(ratio(ratio(amounts.max(2), amounts.sum(2)) * tasks - 1, tasks - 1))
+
+
+def _index(amounts: np.ndarray) -> np.ndarray | Absent:
+    return specialisation_index(amounts) if amounts.shape[2] > 1 else Absent("there is only one task")
 
 
 def selectivity(case: Case) -> Findings:
@@ -61,3 +63,14 @@ def lesions(case: Case) -> Findings:
             costs.append(sse(layer + 1, net - hidden[..., unit, None] @ weights[:, :, unit, None]) - intact)
     amounts = np.stack(costs, axis=1)
     return {"lesion_cost": amounts, "specialisation": _index(amounts.clip(min=0))}
+
+
+def concentration(case: Case) -> Findings:
+    """The share of the SSE that the worst hundredth of (pattern, output) cells carries."""
+    errors = []
+    for score in case.env.scores():
+        outputs = case.trained.outputs[:, score.context]
+        errors.append((outputs.clip(*case.limits(score.context)) - outputs)[:, score.rows, score.columns])
+    squared = np.square(np.hstack([each.reshape(len(each), -1) for each in errors]))
+    worst = -(-squared.shape[1] // 100)
+    return {"concentration": ratio(np.partition(squared, -worst)[:, -worst:].sum(1), squared.sum(1))}

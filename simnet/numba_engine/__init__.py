@@ -40,8 +40,6 @@ def train(
         scratch = _scratch(layout, max(longest, machine.stride), len(material.scores))
         drive(machine, material, plan, results, scratch, start, min(start + share, count), threads.stop_flag())
 
-    if not drive.signatures:  # compile on this thread, which Ctrl-C can interrupt
-        drive(machine, material, plan, results, _scratch(layout, 1, 1), 0, 0, threads.stop_flag())
     tick = progress and (lambda: progress(int(np.count_nonzero(results.counts))))
     threads.spread(work, range(0, count, share), workers, tick)
     return _outcome(plan.networks, results)

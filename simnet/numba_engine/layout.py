@@ -9,6 +9,7 @@ import functools
 import itertools
 import json
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,9 +58,16 @@ def padded(count: int, multiple: int = WIDTH) -> int:
     return -(-count // multiple) * multiple
 
 
+class Arrangement(NamedTuple):
+    networks: int
+    sparse: bool
+    cycles: float
+    """A rough count for one network's update."""
+
+
 @functools.lru_cache(maxsize=256)
-def choose(shape: Shape, inputs_on: float | None) -> tuple[int, bool]:
-    """Networks per vector, and whether the first layer is sparse, for the fewest estimated cycles per update.
+def choose(shape: Shape, inputs_on: float | None) -> Arrangement:
+    """The arrangement with the fewest estimated cycles per update.
 
     `inputs_on` is the mean count of inputs that are not zero, or `None` if the layer must be dense.
     """
@@ -76,7 +84,8 @@ def choose(shape: Shape, inputs_on: float | None) -> tuple[int, bool]:
         # The last factor leans towards few networks per vector, which suits a small run.
         return (work * slowdown + 100 * len(shape.blocks)) / networks * (1 + 0.015 * networks)
 
-    return min(itertools.product((1, 2, 4, 8, 16), (False, True)[: 1 + (inputs_on is not None)]), key=cycles)
+    best = min(itertools.product((1, 2, 4, 8, 16), (False, True)[: 1 + (inputs_on is not None)]), key=cycles)
+    return Arrangement(*best, cycles(best))
 
 
 @dataclass(frozen=True)

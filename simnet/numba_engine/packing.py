@@ -14,7 +14,7 @@ from simnet import streams
 from simnet.architecture import Architecture, Shape
 from simnet.cohort import Cohort
 from simnet.measures import bounds
-from simnet.numba_engine.layout import MOMENTUM, Design, Layout, choose
+from simnet.numba_engine.layout import MOMENTUM, Arrangement, Design, Layout, choose
 from simnet.numba_engine.pcgrad import MAX_GROUPS
 from simnet.numba_engine.tables import NETWORK, STAGE, Material, Plan
 from simnet.rules import Backprop, during
@@ -36,8 +36,8 @@ def _layout(design: Design) -> Layout:
     return Layout(design)
 
 
-def arrangement(env: Environment, cohort: Cohort) -> tuple[int, bool]:
-    """Networks per vector, and whether the first layer is sparse. Cohorts train together only if these agree."""
+def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
+    """Cohorts train together only if this agrees."""
     assert isinstance(cohort.full, Architecture)
     rules = [rule for phase in cohort.curriculum if isinstance(rule := during(cohort.rule, phase), Backprop)]
     # With less momentum the scale would be reset all the time, and with more the resting points would cost digits.
@@ -123,7 +123,7 @@ class Packing:
 
     def _design(self) -> Design:
         free = self.plan.wirings.all(0) & (self.plan.states == PLASTIC).all(0)
-        networks, sparse = arrangement(self.env, self.cohorts[0])
+        networks, sparse, _ = arrangement(self.env, self.cohorts[0])
         projected: tuple[int, ...] = ()
         if any(rule.pcgrad for rule in self._rules) and len(self.env.groups) > 1:
             if len(self.env.groups) > MAX_GROUPS:

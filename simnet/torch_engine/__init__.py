@@ -22,10 +22,12 @@ def train(
 ) -> Outcome:
     where, syllabus, rule = resolve_device(device), Syllabus(env), cohorts[0].rule
     body = body_of(env, cohorts[0].full, 0.0, where.type)
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages at every step.
+    np.empty(32_000_000, np.uint8)
     stacks = []
     for cohort in cohorts:
         stages = syllabus.stages(cohort.architecture, cohort.curriculum, cohort.rule)
-        size = _stack_size(body, cohort, where)
+        size = stack_size(body, cohort, where)
         stacks += [(cohort.part(start, start + size), stages) for start in range(0, len(cohort), size)]
     material, finished = Material(syllabus, None if isinstance(rule, Adam) else rule.targets, where), []
 
@@ -39,7 +41,7 @@ def train(
         return Outcome.join(threads.spread(work, stacks, workers if where.type == "cpu" else 1, tick))
 
 
-def _stack_size(body: Body, cohort: Cohort, device: torch.device) -> int:
+def stack_size(body: Body, cohort: Cohort, device: torch.device) -> int:
     if any(phase.until_sse is not None or phase.share < 1 for phase in cohort.curriculum):
         return 1  # these networks keep their own time
     floats = 5 * body.size + 12 * body.units * (cohort.rule.batch if isinstance(cohort.rule, Adam) else 1)

@@ -12,8 +12,9 @@ from simnet.bodies import Body, Dense
 from simnet.cohort import Cohort
 from simnet.rules import Adam, Backprop
 from simnet.syllabus import ABSENT, PLASTIC, Stage
+from simnet.torch_engine.convolution import ConvolutionalStack
 from simnet.torch_engine.material import Material
-from simnet.torch_engine.models import CACHED, ConvolutionalStack, DenseStack, Stack, default_start, tensor
+from simnet.torch_engine.models import CACHED, DenseStack, default_start, tensor
 
 _WARM_UP = 3
 """Steps that run normally before a CUDA graph is captured, so that libraries and the optimiser have set up."""
@@ -22,7 +23,7 @@ _WARM_UP = 3
 class Learner:
     def __init__(self, body: Body, cohort: Cohort, material: Material, device: torch.device) -> None:
         self.body, self.cohort, self.material, self.device = body, cohort, material, device
-        self.stack: Stack = DenseStack(body) if isinstance(body, Dense) else ConvolutionalStack(body)
+        self.stack = DenseStack(body) if isinstance(body, Dense) else ConvolutionalStack(body)
         # The paper's control map has a bias of its own. Under Adam two biases do not act as one, so both are kept.
         self.two_biases = isinstance(body, Dense) and body.controls > 0 and isinstance(cohort.rule, Adam)
         self.initial = self._initial()
@@ -84,9 +85,9 @@ class Learner:
         scale = 1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else self.rule.rate
         slices = -(-lessons.numel() * self.stack.widest // CACHED) if self.device.type == "cpu" else 1
         self.optimiser.zero_grad()
-        for part in lessons.chunk(slices, dim=2):
+        for part in (piece for whole in lessons.chunk(slices, 1) for piece in whole.chunk(-(-slices // contexts), 2)):
             outputs = self.stack.forward(self.parameters, *self.material.stimuli(part))
-            (self.material.loss(part, outputs) * scale).backward()
+            (self.material.loss(part, outputs, self.stack.arrange) * scale).backward()
         self.optimiser.step()
         with torch.no_grad():
             for parameter, plastic, values in self.held:

@@ -1,6 +1,7 @@
 """An environment on a device, and the batches of an epoch."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -38,7 +39,7 @@ class Material:
         rows, views = lessons % len(self.env), lessons[:, :, 0] // len(self.env)
         return self.inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape), self.controls[views]
 
-    def loss(self, lessons: Tensor, outputs: Tensor) -> Tensor:
+    def loss(self, lessons: Tensor, outputs: Tensor, arrange: Callable[[Tensor], Tensor]) -> Tensor:
         """Summed over networks, patterns and outputs."""
         if self.limits:
             low, high = (limit[lessons] for limit in self.limits)
@@ -46,7 +47,7 @@ class Material:
         rows, routes = lessons % len(self.env), self.routes[lessons // len(self.env)]
         chosen = rows[..., None] * self.answers.shape[1] + routes.clamp(min=0)
         wanted = self.answers.flatten(0, 1).index_select(0, chosen.flatten()).mul_((routes >= 0).view(-1, 1))
-        wanted = wanted.view(outputs.shape)
+        wanted = arrange(wanted.view(*lessons.shape, -1))
         if self.taught is not None:
             wanted = torch.where(self.taught[lessons], wanted, outputs.detach())
         return F.smooth_l1_loss(outputs, wanted, reduction="sum")

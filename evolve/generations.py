@@ -1,0 +1,71 @@
+"""Replicate runs, advanced together one generation at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from deap import tools
+
+from curricula import Environment
+from evolve.breeding import breed, individuals
+from evolve.lives import Columns, express, live, world_of
+from evolve.operators import Operators
+from evolve.settings import Search
+from simnet import streams
+from simnet.diagnostics.activity import mean_of_known
+
+LIFE, FOUNDING, PICKING, JUDGING = range(1, 5)
+"""Independent families of randomness under one seed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Generation:
+    """A generation that has lived. Arrays are (run, individual, ...)."""
+
+    number: int
+    genes: list[np.ndarray]
+    errors: np.ndarray
+    costs: np.ndarray
+
+    def arrays(self) -> Columns:
+        return {"errors": self.errors, "costs": self.costs, **{f"genes{i}": block for i, block in enumerate(self.genes)}}
+
+    @staticmethod
+    def from_arrays(number: int, arrays: Columns) -> "Generation":
+        genes = [arrays[f"genes{i}"] for i in range(sum(name.startswith("genes") for name in arrays))]
+        return Generation(number, genes, arrays["errors"], arrays["costs"])
+
+
+class Runs:
+    def __init__(self, env: Environment, search: Search, seed: int, replications: range, workers: int | None) -> None:
+        self.search, self.seed, self.replications, self.workers = search, seed, replications, workers
+        self.world, self.operators = world_of(env, search), Operators()
+        self.statistics = tools.Statistics()
+        self.statistics.register("best", lambda rows: np.fmin.reduce(rows, axis=1))
+        self.statistics.register("mean", lambda rows: mean_of_known(np.array(rows)))
+
+    def keys(self, family: int, replication: int, generation: int, shape: tuple[int, int]) -> np.ndarray:
+        return streams.keys(self.seed, range(shape[0] * shape[1]), family, replication, generation).reshape(shape)
+
+    def advance(self, previous: Generation | None) -> tuple[Generation, Columns]:
+        """The next generation, and one row of statistics for each run. Means leave out those that diverged."""
+        search, number = self.search, 0 if previous is None else previous.number + 1
+        runs = [self._born(previous, at, replication) for at, replication in enumerate(self.replications)]
+        genes, shape = [np.stack(blocks) for blocks in zip(*runs)], (len(runs), search.population)
+        bodies = express(search, self.world, [np.concatenate(blocks) for blocks in zip(*runs)])
+        keys = np.vstack([self.keys(LIFE, each, number, (search.population, search.lives)) for each in self.replications])
+        errors, measures = live(search, self.world, bodies, keys, self.workers)
+        rows = {"replication": np.array(self.replications), "generation": np.full(len(runs), number)}
+        for name, values in {"sse": measures["sse"], **({} if search.fitness == "sse" else {"fitness": errors})}.items():
+            rows |= {f"{kind}_{name}": each for kind, each in self.statistics.compile(values.reshape(shape)).items()}
+        rows |= {name: mean_of_known(trait.reshape(shape)) for name, trait in bodies.traits.items()}
+        rows["diverged"] = np.isnan(errors).reshape(shape).sum(1)
+        return Generation(number, genes, errors.reshape(shape), bodies.traits["connections"].reshape(shape)), rows
+
+    def _born(self, previous: Generation | None, at: int, replication: int) -> list[np.ndarray]:
+        search = self.search
+        if previous is None:
+            rng = np.random.default_rng(int(self.keys(FOUNDING, replication, 0, (1, 1))[0, 0]))
+            return [gene.random(self.world, search.population, rng).astype(np.float64) for gene in search.genes]
+        self.operators.seed(self.seed, replication, previous.number)
+        population = individuals(search, [block[at] for block in previous.genes], previous.errors[at], previous.costs[at])
+        return breed(search, self.world, population, self.operators)

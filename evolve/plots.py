@@ -1,0 +1,49 @@
+"""Plots of a search, each onto given matplotlib axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+import simnet
+from curricula import Environment
+from simnet import wiring
+from simnet.wiring import MARKERS, PALETTE
+
+DASHES = ("-", "--", "-.", ":")
+
+
+def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label: str) -> None:
+    """Columns that start with one of `prefixes`: the mean of the runs, in a band from the lowest to the highest."""
+    columns = [name for name in generations.dropna(axis=1, how="all") if name.startswith(tuple(prefixes))]
+    lines = []
+    for i, name in enumerate(columns):
+        runs, colour = generations.groupby("generation")[name].agg(["mean", "min", "max"]), PALETTE[i % len(PALETTE)]
+        lines += axes.plot(runs["mean"], linestyle=DASHES[i % len(DASHES)], color=colour)
+        axes.fill_between(runs.index, runs["min"], runs["max"], color=colour, alpha=0.15, linewidth=0)
+    axes.set(xlabel="generation", ylabel=label, ylim=(0, None))
+    if len(lines) > 1:
+        legend = axes.legend(lines, [name.removeprefix("units_").removeprefix("lead_") for name in columns], frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+
+
+def front(axes: Any, population: pd.DataFrame) -> None:
+    """Each run's last generation, with its Pareto front joined up."""
+    for i, (_, run) in enumerate(population.groupby("replication")):
+        style, best = {"color": PALETTE[i % 8], "marker": MARKERS[i % 8]}, run[run["front"]].sort_values("connections")
+        axes.plot(run["connections"], run["fitness"], linestyle="", markersize=2, alpha=0.3, **style)
+        axes.plot(best["connections"], best["fitness"], drawstyle="steps-post", markersize=3, linewidth=0.8, **style)
+    axes.set(xlabel="connections", ylabel="error on fresh lives", ylim=(0, None))
+
+
+def overview(env: Environment, generations: pd.DataFrame, champion: simnet.Architecture, population: pd.DataFrame) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    errors, units, wires, pareto = figure.subplots(2, 2).ravel()
+    course(errors, generations, ["best_sse", "mean_sse"], "SSE")
+    course(units, generations, ["units_"], "hidden units")
+    wiring.draw(wires, wiring.edges(env, champion))
+    front(pareto, population)
+    return figure

@@ -1,0 +1,68 @@
+"""The description of an evolutionary search."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import simnet
+from curricula import Curriculum, InputError, checks, simultaneous
+from evolve.genes import Allocation, Gene, Learning, Schedule, Weights
+
+SELECTIONS = ("truncation", "tournament", "nsga2", "random")
+
+
+@dataclass(frozen=True)
+class Search:
+    """`genes` vary what `architecture`, `curriculum` and `rule` lay down.
+
+    `selection` is "truncation" (the best `survivors` share have all the offspring), "tournament" (of `tournament`
+    individuals), "nsga2" (error against connections) or "random" (a control).
+    `elite` of the best pass on unchanged. Like everyone else they live again, so a lucky score does not last.
+    `crossover` is the chance that a pair of offspring exchange the tails of their genes.
+    `fitness` is the error to make small: a measure's name, or a function from a table of lives to a number for each.
+    It is averaged over `lives`. A champion is picked on `trials` fresh lives, and judged on as many more.
+    """
+
+    genes: Sequence[Gene] = (Allocation(),)
+    _: KW_ONLY
+    architecture: simnet.Architecture = field(default=simnet.nonmodular(18))
+    curriculum: Curriculum = field(default=simultaneous(epochs=100))
+    rule: simnet.Backprop = field(default=simnet.Backprop())
+    population: int = 100
+    generations: int = 100
+    selection: str = "truncation"
+    survivors: float = 0.2
+    tournament: int = 3
+    elite: int = 0
+    crossover: float = 0.0
+    fitness: str | Callable[[Any], Any] = "sse"
+    lives: int = 1
+    trials: int = 20
+
+    def __post_init__(self) -> None:
+        genes = (self.genes,) if isinstance(self.genes, Gene) else tuple(self.genes)
+        if not genes or not all(isinstance(each, Gene) for each in genes) or len(set(map(type, genes))) < len(genes):
+            raise InputError("genes must list at least one kind of gene, and each kind once")
+        curriculum = self.curriculum if isinstance(self.curriculum, Curriculum) else Curriculum(self.curriculum)
+        checks.one_of("selection", self.selection, SELECTIONS)
+        checks.settle(
+            self,
+            genes=genes,
+            curriculum=curriculum,
+            population=checks.whole("population", self.population, 8 if self.selection == "nsga2" else 2),
+            survivors=checks.number("survivors", self.survivors, 1e-9, 1),
+            crossover=checks.number("crossover", self.crossover, 0, 1),
+            elite=checks.whole("elite", self.elite, 0, self.population - 1),
+            **{name: checks.whole(name, getattr(self, name), 1) for name in ("generations", "tournament", "lives", "trials")},
+        )
+        plain = isinstance(self.architecture, simnet.Architecture) and self.architecture.activation == "logistic"
+        if not plain or not isinstance(self.rule, simnet.Backprop):
+            raise InputError("evolution runs on the Numba engine: use Backprop and a dense, logistic architecture")
+        if any(phase.add_units for phase in curriculum):
+            raise InputError("add_units cannot be used in evolution: give the architecture its full size")
+        if any(isinstance(each, Learning | Schedule) for each in genes) and not (self.learns and curriculum.epochs):
+            raise InputError("genes for learning or the curriculum need epochs of life, and Weights(learn=True)")
+
+    @property
+    def learns(self) -> bool:
+        return all(each.learn for each in self.genes if isinstance(each, Weights))

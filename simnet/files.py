@@ -1,0 +1,76 @@
+"""Files that are written whole or not at all, and that hold plain data."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from curricula import Environment, InputError
+
+PARTIAL = ".simnet-partial"
+"""The ending of a file that is still being written."""
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` once it is complete and on the disk."""
+    partial = Path(path).with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, os.strerror(error.errno) if error.errno else str(error), str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_arrays(path: str | os.PathLike[str], header: dict[str, Any], **arrays: Any) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, header=json.dumps(header), **arrays)
+
+
+def read_arrays(path: str | os.PathLike[str], what: str, newest: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The zip format's checksums catch a file that is cut off or damaged."""
+    try:
+        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        header = json.loads(str(arrays.pop("header")))
+        version = int(header["format"])
+    except (OSError, ValueError, KeyError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
+        raise InputError(f"cannot read {path} as {what}: {error}") from None
+    check_format(path, version, newest)
+    return header, arrays
+
+
+def check_format(path: str | os.PathLike[str], version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{path} has format {version}, from a later release: upgrade simnet-curricula")
+
+
+def fingerprint(*values: Any) -> str:
+    """A hash of descriptions. Fields at their defaults are left out, so that a new setting changes no old hash."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Environment):
+            return value.digest
+        if dataclasses.is_dataclass(value):
+            fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if getattr(value, f.name) != f.default}
+            return [type(value).__name__, fields]
+        return value.hex() if isinstance(value, bytes) else f"{value.__module__}.{getattr(value, '__qualname__', '')}"
+
+    return hashlib.sha256(json.dumps(values, default=plain, sort_keys=True).encode()).hexdigest()[:24]

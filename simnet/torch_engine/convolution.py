@@ -1,0 +1,125 @@
+"""A stack of the multitask paper's autoencoders.
+
+Library convolutions are slow on so few channels. So activity is kept as (network, channel, context, sample, pixel),
+and three of the four layers are matrix products with long rows.
+"""
+
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from simnet import threads
+from simnet.bodies import Activity, Convolutional
+from simnet.torch_engine.models import CACHED, resolve_device, tensor
+
+
+class _PooledProduct(torch.autograd.Function):
+    """The largest of four matrix products. Only the winner is sent a gradient, and only the kernels need one."""
+
+    @staticmethod
+    def forward(context: Any, kernels: Tensor, patches: Tensor) -> Tensor:
+        products = torch.bmm(kernels, patches).view(len(kernels), 2, 2, -1)
+        rows = torch.maximum(products[:, :, 0], products[:, :, 1])
+        if context.needs_input_grad[0]:
+            right = torch.gt(products[:, :, 1], products[:, :, 0], out=torch.empty_like(rows))
+            context.save_for_backward(patches, right, torch.gt(rows[:, 1], rows[:, 0], out=torch.empty_like(rows[:, 0])))
+            context.spare = products
+        return torch.maximum(rows[:, 0], rows[:, 1])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        (patches, right, lower), sent = context.saved_tensors, context.spare
+        torch.mul(gradient, lower, out=sent[:, 1, 0])
+        torch.sub(gradient, sent[:, 1, 0], out=sent[:, 0, 0])
+        torch.mul(sent[:, :, 0], right, out=sent[:, :, 1])
+        sent[:, :, 0] -= sent[:, :, 1]
+        return torch.bmm(sent.view(len(sent), -1, patches.shape[2]), patches.mT), None
+
+
+@functools.cache
+def _orders(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Which tap of a 3×3 kernel meets each pixel of a 4×4 patch at each corner of a pool; and each output's pixel."""
+    taps = np.zeros((4, 9, 4, 4), np.float32)
+    for corner, tap in itertools.product(range(4), range(9)):
+        taps[corner, tap, corner // 2 + tap // 3, corner % 2 + tap % 3] = 1
+    pixels = np.arange(side**2).reshape(side // 4, 2, 2, side // 4, 2, 2).transpose(2, 5, 1, 4, 0, 3)
+    return tensor(taps.reshape(4, 9, 16), device), tensor(pixels.ravel(), device)
+
+
+class Maps(NamedTuple):
+    hidden: list[Tensor]
+    drive: Tensor
+    outputs: Tensor
+
+
+class ConvolutionalStack:
+    def __init__(self, body: Convolutional) -> None:
+        self.body = body
+        self.widest = body.images * body.channels * body.side**2
+
+    def split(self, flat: np.ndarray) -> list[np.ndarray]:
+        return list(itertools.chain(*self.body.layers(flat)))
+
+    def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor) -> Tensor:
+        return self.maps(parameters, x, control).outputs
+
+    def arrange(self, targets: Tensor) -> Tensor:
+        """From (network, context, sample, output) to the order of `forward`'s outputs."""
+        images = targets.view(-1, self.body.side**2)
+        ordered = images.gather(1, _orders(self.body.side, targets.device)[1].expand_as(images))
+        return ordered.view(*targets.shape[:3], self.body.responses, 16, -1).movedim((1, 2), (-3, -2)).contiguous()
+
+    def maps(self, parameters: list[Tensor], x: Tensor, control: Tensor) -> Maps:
+        """Where `x` has one context, its first convolution serves them all."""
+        body, (networks, contexts, _), samples = self.body, control.shape, x.shape[2]
+        weights, biases, wide, half = parameters[0:8:2], parameters[1:8:2], body.channels, body.side // 2
+        biases[0] = biases[0].view(networks, body.images, wide).sum(1)  # a bias commutes with the pool and the sum
+
+        def offset(layer: int, *pixels: int) -> Tensor:
+            """The control term and the bias, as (network, channel, *pixels[:-1], context, 1, pixels[-1])."""
+            term = torch.baddbmm(parameters[9 + 2 * layer][:, None], control, parameters[8 + 2 * layer])
+            term = term.view(networks, contexts, biases[layer].shape[1], -1) + biases[layer][:, None, :, None]
+            return term.unflatten(3, pixels).movedim(1, -2).unsqueeze(-2)
+
+        images = F.pad(x.reshape(networks, -1, body.images, body.side, body.side), (1, 1, 1, 1))
+        patches = images.unfold(3, 4, 2).unfold(4, 4, 2).permute(0, 2, 5, 6, 1, 3, 4).reshape(networks * body.images, 16, -1)
+        kernels = weights[0].view(-1, 1, wide, 9) @ _orders(body.side, x.device)[0]
+        pooled = _PooledProduct.apply(kernels.flatten(1, 2), patches).view(networks, body.images, wide, -1, samples, half**2)
+        first = (pooled.sum(1) + offset(0, half**2)).relu_()
+
+        planes = first.view(networks * wide, -1, half, half).transpose(0, 1).contiguous()
+        code = F.max_pool2d(F.conv2d(planes, weights[1].flatten(0, 1), padding=1, groups=networks), 2).transpose(0, 1)
+        code = (code.reshape(networks, body.CODE, contexts, samples, -1).contiguous() + offset(1, half**2 // 4)).relu_()
+
+        # A transposed convolution of kernel 2 and stride 2 makes four pixels of one. They stay an axis of their own.
+        net = torch.bmm(weights[2].flatten(2).mT, code.flatten(2)).view(networks, wide, 4, *code.shape[2:])
+        third = (net + offset(2, 4, half**2 // 4)).relu_()
+        drive = torch.bmm(weights[3].flatten(2).mT, third.flatten(2)).view(networks, body.responses, 16, *code.shape[2:])
+        return Maps([first, code, third], drive, torch.sigmoid(drive + offset(3, 16, half**2 // 4)))
+
+
+def convolutional_activity(body: Convolutional, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
+    device, stack = resolve_device(body.device), ConvolutionalStack(body)
+    parameters = [tensor(part, device) for part in stack.split(flat)]
+    control = tensor(controls, device).expand(len(flat), -1, -1)
+    sizes = [channels * side**2 for channels, side in (*body.maps, body.maps[-1])]
+    results = [torch.empty((len(flat), len(controls), len(stimuli), size), device=device) for size in sizes]
+    step = max(1, CACHED // (stack.widest * len(flat))) if device.type == "cpu" else 512
+    pixels = _orders(body.side, device)[1].argsort()
+    with torch.no_grad():
+        for start in range(0, len(stimuli), step):
+            threads.check_stop()
+            x = tensor(stimuli[start : start + step], device).expand(len(flat), 1, -1, -1)
+            hidden, *top = stack.maps(parameters, x, control)
+            parts = [part.movedim((-3, -2), (1, 2)) for part in (*hidden, *top)]
+            images = [part.reshape(-1, body.side**2) for part in parts[-2:]]
+            parts[-2:] = [each.gather(1, pixels.expand_as(each)).view(part.shape) for each, part in zip(images, parts[-2:])]
+            for result, part in zip(results, parts):
+                result[:, :, start : start + step].view(part.shape).copy_(part)
+    *layers, drive, outputs = (result.cpu().numpy() for result in results)
+    return Activity(layers, drive, outputs)
