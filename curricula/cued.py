@@ -72,7 +72,9 @@ class CuedEnvironment(Environment):
                 features, groups = {self.feature_of[t] for t in context}, {self.group_of[t] for t in context}
                 later = self.tasks[self.tasks.index(context[-1]) + 1 :]
                 contexts += [
-                    (*context, t) for t in later if self.feature_of[t] not in features and self.group_of[t] not in groups
+                    (*context, t)
+                    for t in later
+                    if self.feature_of[t] not in features and self.group_of[t] not in groups
                 ]
             if len(contexts) > MAX_CONTEXTS:
                 raise InputError(f"these tasks make more than {MAX_CONTEXTS:,} contexts: lower max_arity")

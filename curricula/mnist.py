@@ -68,7 +68,9 @@ def _download(name: str) -> Path:
         try:
             fetch = pooch.HTTPDownloader(timeout=30)
             cache = pooch.os_cache("simnet-curricula")
-            return Path(pooch.retrieve(f"{mirror}{name}.gz", f"md5:{CHECKSUMS[name]}", f"{name}.gz", cache, None, fetch))
+            return Path(
+                pooch.retrieve(f"{mirror}{name}.gz", f"md5:{CHECKSUMS[name]}", f"{name}.gz", cache, None, fetch)
+            )
         except ValueError:
             cause = "what arrived has the wrong checksum, so it was cut off or is another page"
         except OSError as error:

@@ -109,7 +109,9 @@ class _Tables:
         self.rows.setdefault((held_out, id(sheet)), (sheet, {}))[1][task] = rows
 
     def environment(self) -> Environment:
-        blocks = [(held, sheet, tasks, np.any(list(tasks.values()), 0)) for (held, _), (sheet, tasks) in self.rows.items()]
+        blocks = [
+            (held, sheet, tasks, np.any(list(tasks.values()), 0)) for (held, _), (sheet, tasks) in self.rows.items()
+        ]
         held_out = np.concatenate([np.full(used.sum(), held) for held, _, _, used in blocks])
         inputs = np.vstack(self._encode([(sheet, self.inputs, used) for _, sheet, _, used in blocks]))
         items = {
@@ -118,7 +120,9 @@ class _Tables:
         }
         outputs, targets = self._groups(items), {}
         for group in dict.fromkeys(outputs.values()):
-            members = [(n, sheet, t[n]) for n in self.specs if outputs[n] == group for _, sheet, t, _ in blocks if n in t]
+            members = [
+                (n, sheet, t[n]) for n in self.specs if outputs[n] == group for _, sheet, t, _ in blocks if n in t
+            ]
             encoded = self._encode([(sheet, self.specs[name].columns, rows) for name, sheet, rows in members])
             for name in dict.fromkeys(name for name, _, _ in members):
                 targets[name] = np.zeros((len(inputs), encoded[0].shape[1]))

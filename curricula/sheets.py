@@ -163,7 +163,9 @@ def _read_text(source: str, text: str, expected: Sequence[str]) -> Sheet:
         for at, line in enumerate(lines[:50]):
             names = [_header_name(cell) for cell in next(csv.reader([line[:100_000]], delimiter=separator), [])]
             found = [_matches(pattern, names) for pattern in expected]
-            candidates.append((sum(map(bool, found)), len({i for each in found for i in each}), len(names), -at, separator))
+            candidates.append(
+                (sum(map(bool, found)), len({i for each in found for i in each}), len(names), -at, separator)
+            )
     if not text.strip():
         raise InputError(f"{source} is empty")
     *_, before, separator = max(candidates)

@@ -21,7 +21,9 @@ def individuals(search: Search, genes: list[np.ndarray], errors: np.ndarray, cos
     return population
 
 
-def select(search: Search, population: list[Individual], operators: Operators) -> tuple[list[Individual], list[Individual]]:
+def select(
+    search: Search, population: list[Individual], operators: Operators
+) -> tuple[list[Individual], list[Individual]]:
     """Those who pass on unchanged, and one parent for each of the other places."""
     # One that diverged is a parent only if all did.
     able = [each for each in population if each.fitness.values[0] < WORST] or population

@@ -27,7 +27,11 @@ class Generation:
     costs: np.ndarray
 
     def arrays(self) -> Columns:
-        return {"errors": self.errors, "costs": self.costs, **{f"genes{i}": block for i, block in enumerate(self.genes)}}
+        return {
+            "errors": self.errors,
+            "costs": self.costs,
+            **{f"genes{i}": block for i, block in enumerate(self.genes)},
+        }
 
     @staticmethod
     def from_arrays(number: int, arrays: Columns) -> "Generation":
@@ -52,10 +56,15 @@ class Runs:
         runs = [self._born(previous, at, replication) for at, replication in enumerate(self.replications)]
         genes, shape = [np.stack(blocks) for blocks in zip(*runs)], (len(runs), search.population)
         bodies = express(search, self.world, [np.concatenate(blocks) for blocks in zip(*runs)])
-        keys = np.vstack([self.keys(LIFE, each, number, (search.population, search.lives)) for each in self.replications])
+        keys = np.vstack(
+            [self.keys(LIFE, each, number, (search.population, search.lives)) for each in self.replications]
+        )
         errors, measures = live(search, self.world, bodies, keys, self.workers)
         rows = {"replication": np.array(self.replications), "generation": np.full(len(runs), number)}
-        for name, values in {"sse": measures["sse"], **({} if search.fitness == "sse" else {"fitness": errors})}.items():
+        for name, values in {
+            "sse": measures["sse"],
+            **({} if search.fitness == "sse" else {"fitness": errors}),
+        }.items():
             rows |= {f"{kind}_{name}": each for kind, each in self.statistics.compile(values.reshape(shape)).items()}
         rows |= {name: mean_of_known(trait.reshape(shape)) for name, trait in bodies.traits.items()}
         rows["diverged"] = np.isnan(errors).reshape(shape).sum(1)
@@ -67,5 +76,7 @@ class Runs:
             rng = np.random.default_rng(int(self.keys(FOUNDING, replication, 0, (1, 1))[0, 0]))
             return [gene.random(self.world, search.population, rng).astype(np.float64) for gene in search.genes]
         self.operators.seed(self.seed, replication, previous.number)
-        population = individuals(search, [block[at] for block in previous.genes], previous.errors[at], previous.costs[at])
+        population = individuals(
+            search, [block[at] for block in previous.genes], previous.errors[at], previous.costs[at]
+        )
         return breed(search, self.world, population, self.operators)

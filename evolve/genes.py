@@ -167,7 +167,9 @@ class Learning(Gene):
 
     def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
         values = {name: low + (high - low) * gene for (name, (low, high)), gene in zip(self._ranges().items(), genes.T)}
-        bodies.rules = [replace(world.rule, **{name: each[i] for name, each in values.items()}) for i in range(len(genes))]
+        bodies.rules = [
+            replace(world.rule, **{name: each[i] for name, each in values.items()}) for i in range(len(genes))
+        ]
         bodies.traits |= values
 
 

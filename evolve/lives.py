@@ -54,7 +54,9 @@ def modularity(env: Environment, architecture: simnet.Architecture) -> float:
     return float(anatomy(world, world.wiring[None])["modularity"][0])
 
 
-def live(search: Search, world: World, bodies: Bodies, keys: np.ndarray, workers: int | None) -> tuple[np.ndarray, Columns]:
+def live(
+    search: Search, world: World, bodies: Bodies, keys: np.ndarray, workers: int | None
+) -> tuple[np.ndarray, Columns]:
     """From keys (individual, life) to each individual's mean error and mean measures. NaN if any life diverged."""
     env, lives, alike = world.env, keys.shape[1], defaultdict(list)
     for i, (curriculum, rule) in enumerate(zip(bodies.curricula, bodies.rules)):
@@ -63,7 +65,9 @@ def live(search: Search, world: World, bodies: Bodies, keys: np.ndarray, workers
     for members in alike.values():
         rows = np.repeat(members, lives)
         own = {"wiring": bodies.wiring[rows], "weights": None if bodies.weights is None else bodies.weights[rows]}
-        cohort = Cohort(world.architecture, bodies.curricula[rows[0]], bodies.rules[rows[0]], keys[members].ravel(), **own)  # type: ignore[arg-type]
+        cohort = Cohort(
+            world.architecture, bodies.curricula[rows[0]], bodies.rules[rows[0]], keys[members].ravel(), **own
+        )  # type: ignore[arg-type]
         companies[company(env, cohort, "numba")].append((cohort, members))
     names = tables.score_names(env)
     values = np.empty((*keys.shape, len(names) * (1 + (env.test is not None)), len(MEASURES)), np.float32)
@@ -78,7 +82,9 @@ def live(search: Search, world: World, bodies: Bodies, keys: np.ndarray, workers
     measures["epochs"] = epochs.ravel()
     errors = _errors(search, measures | {name: trait.repeat(lives) for name, trait in bodies.traits.items()})
     errors = np.where(np.isfinite(errors) & np.isfinite(measures["sse"]), errors, np.nan)
-    return errors.reshape(keys.shape).mean(1), {name: each.reshape(keys.shape).mean(1) for name, each in measures.items()}
+    return errors.reshape(keys.shape).mean(1), {
+        name: each.reshape(keys.shape).mean(1) for name, each in measures.items()
+    }
 
 
 def _errors(search: Search, lives: Columns) -> np.ndarray:
@@ -86,5 +92,7 @@ def _errors(search: Search, lives: Columns) -> np.ndarray:
         return lives[checks.one_of("fitness", search.fitness, lives)]
     errors = np.asarray(search.fitness(pd.DataFrame(lives)), float)
     if errors.shape != lives["sse"].shape:
-        raise InputError(f"fitness must return one number for each of the {len(lives['sse'])} lives, not {errors.shape}")
+        raise InputError(
+            f"fitness must return one number for each of the {len(lives['sse'])} lives, not {errors.shape}"
+        )
     return errors

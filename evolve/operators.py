@@ -31,7 +31,9 @@ class Operators:
 
     def __init__(self) -> None:
         self.rng = random.Random()
-        self.selection, self.emo, self.mutation, self.crossover = map(self._copy, ("selection", "emo", "mutation", "crossover"))
+        self.selection, self.emo, self.mutation, self.crossover = map(
+            self._copy, ("selection", "emo", "mutation", "crossover")
+        )
 
     def _copy(self, name: str) -> ModuleType:
         spec = importlib.util.find_spec(f"deap.tools.{name}")

@@ -21,9 +21,11 @@ def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label:
         runs, colour = generations.groupby("generation")[name].agg(["mean", "min", "max"]), PALETTE[i % len(PALETTE)]
         lines += axes.plot(runs["mean"], linestyle=DASHES[i % len(DASHES)], color=colour)
         axes.fill_between(runs.index, runs["min"], runs["max"], color=colour, alpha=0.15, linewidth=0)
-    axes.set(xlabel="generation", ylabel=label, ylim=(0, None))
+    axes.set(xlabel="generation", ylabel=label)
     if len(lines) > 1:
-        legend = axes.legend(lines, [name.removeprefix("units_").removeprefix("lead_") for name in columns], frameon=False)
+        legend = axes.legend(
+            lines, [name.removeprefix("units_").removeprefix("lead_") for name in columns], frameon=False
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
 
@@ -34,10 +36,12 @@ def front(axes: Any, population: pd.DataFrame) -> None:
         style, best = {"color": PALETTE[i % 8], "marker": MARKERS[i % 8]}, run[run["front"]].sort_values("connections")
         axes.plot(run["connections"], run["fitness"], linestyle="", markersize=2, alpha=0.3, **style)
         axes.plot(best["connections"], best["fitness"], drawstyle="steps-post", markersize=3, linewidth=0.8, **style)
-    axes.set(xlabel="connections", ylabel="error on fresh lives", ylim=(0, None))
+    axes.set(xlabel="connections", ylabel="error on fresh lives")
 
 
-def overview(env: Environment, generations: pd.DataFrame, champion: simnet.Architecture, population: pd.DataFrame) -> Any:
+def overview(
+    env: Environment, generations: pd.DataFrame, champion: simnet.Architecture, population: pd.DataFrame
+) -> Any:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 6), layout="constrained")

@@ -38,7 +38,9 @@ class Evolution:
     @cached_property
     def final(self) -> pd.DataFrame:
         """One row per run: its champion."""
-        return pd.DataFrame([{"replication": k, **each.row()} for k, each in zip(self.runs.replications, self.champions)])
+        return pd.DataFrame(
+            [{"replication": k, **each.row()} for k, each in zip(self.runs.replications, self.champions)]
+        )
 
     @cached_property
     def population(self) -> pd.DataFrame:

@@ -53,7 +53,10 @@ class Search:
             survivors=checks.number("survivors", self.survivors, 1e-9, 1),
             crossover=checks.number("crossover", self.crossover, 0, 1),
             elite=checks.whole("elite", self.elite, 0, self.population - 1),
-            **{name: checks.whole(name, getattr(self, name), 1) for name in ("generations", "tournament", "lives", "trials")},
+            **{
+                name: checks.whole(name, getattr(self, name), 1)
+                for name in ("generations", "tournament", "lives", "trials")
+            },
         )
         plain = isinstance(self.architecture, simnet.Architecture) and self.architecture.activation == "logistic"
         if not plain or not isinstance(self.rule, simnet.Backprop):

@@ -39,4 +39,6 @@ def seconds_per_network(env: Environment, cohort: Cohort, engine: str) -> float:
 
 def check_memory(needed: float, advice: str) -> None:
     if needed > 2**26 and needed > (free := psutil.virtual_memory().available):
-        raise InputError(f"this needs about {needed / 2**30:,.1f} GB of memory, and {free / 2**30:,.1f} is free: {advice}")
+        raise InputError(
+            f"this needs about {needed / 2**30:,.1f} GB of memory, and {free / 2**30:,.1f} is free: {advice}"
+        )

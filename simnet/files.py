@@ -69,7 +69,9 @@ def fingerprint(*values: Any) -> str:
         if isinstance(value, Environment):
             return value.digest
         if dataclasses.is_dataclass(value):
-            fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if getattr(value, f.name) != f.default}
+            fields = {
+                f.name: getattr(value, f.name) for f in dataclasses.fields(value) if getattr(value, f.name) != f.default
+            }
             return [type(value).__name__, fields]
         return value.hex() if isinstance(value, bytes) else f"{value.__module__}.{getattr(value, '__qualname__', '')}"
 

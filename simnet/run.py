@@ -60,7 +60,9 @@ class Run:
         """Per layer, (weights[replication, from, to], biases[replication, to]). Absent connections are 0."""
         return self.networks.weights
 
-    def outputs(self, inputs: Any = None, task: str | None = None, *, context: Sequence[str] | None = None) -> np.ndarray:
+    def outputs(
+        self, inputs: Any = None, task: str | None = None, *, context: Sequence[str] | None = None
+    ) -> np.ndarray:
         """See `Networks.outputs`. The inputs default to the environment's."""
         return self.networks.outputs(self.env.inputs if inputs is None else inputs, task, context=context)
 

@@ -46,7 +46,11 @@ def train(
     `engine` is "numba" or "torch", and by default the one that suits the rule. `device` is "cpu" or "cuda".
     `progress` is called now and then with the count of networks that have finished.
     """
-    for name, value, kind in (("env", env, Environment), ("architecture", architecture, Architecture | Autoencoder), ("rule", rule, Rule)):
+    for name, value, kind in (
+        ("env", env, Environment),
+        ("architecture", architecture, Architecture | Autoencoder),
+        ("rule", rule, Rule),
+    ):
         if not isinstance(value, kind):  # type: ignore[arg-type]
             raise InputError(f"{name} cannot be a {type(value).__name__}: see help(simnet.train)")
     curriculum = curriculum if isinstance(curriculum, Curriculum) else Curriculum(curriculum)
@@ -55,7 +59,9 @@ def train(
     cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), record_every, keep_weights)
     engine = choose_engine(cohort, engine, device)
     start = None if weights is None else _flatten(body_of(env, cohort.full, rule.clip, device), weights)
-    count = checks.whole("replications", (1 if start is None else len(start)) if replications is None else replications, 1)
+    count = checks.whole(
+        "replications", (1 if start is None else len(start)) if replications is None else replications, 1
+    )
     if start is not None and len(start) not in (1, count):
         raise InputError(f"weights holds {len(start)} networks, but replications is {count}")
     check_memory(count * bytes_per_network(env, cohort), "lower replications, or raise record_every")
@@ -133,6 +139,8 @@ def _flatten(body: Body, weights: Any) -> np.ndarray:
         for array, place in zip(pair, places):
             if array.shape != place.shape:
                 hint = " (counting the units that phases add)" if isinstance(body, Dense) else ""
-                raise InputError(f"weights[{i}] has shape {array.shape}, but the architecture needs {place.shape}{hint}")
+                raise InputError(
+                    f"weights[{i}] has shape {array.shape}, but the architecture needs {place.shape}{hint}"
+                )
             place[:] = array
     return flat

@@ -20,7 +20,11 @@ def edges(env: Environment, architecture: Architecture) -> pd.DataFrame:
     for layer, matrix in enumerate(shape.split(architecture.wiring(env)), 1):
         source, target = np.indices(matrix[: shape.sizes[layer - 1]].shape).reshape(2, -1)
         group = groups[target] if layer == len(shape.blocks) else ""
-        parts.append(pd.DataFrame({"layer": layer, "source": source, "target": target, "present": matrix[source, target], "group": group}))
+        parts.append(
+            pd.DataFrame(
+                {"layer": layer, "source": source, "target": target, "present": matrix[source, target], "group": group}
+            )
+        )
     return pd.concat(parts, ignore_index=True)
 
 
@@ -36,13 +40,24 @@ def draw(axes: Any, table: pd.DataFrame) -> None:
     leaning = np.where(feeds.any(1), feeds @ np.arange(len(groups)) / feeds.sum(1).clip(min=1), len(groups))
     places[-2] = places[-2][leaning.argsort(kind="stable").argsort()]
     for (layer, group), rows in table[table["present"]].groupby(["layer", "group"]):
-        ends = [np.c_[places[at][rows[name]], np.full(len(rows), at)] for at, name in ((layer - 1, "source"), (layer, "target"))]
+        ends = [
+            np.c_[places[at][rows[name]], np.full(len(rows), at)]
+            for at, name in ((layer - 1, "source"), (layer, "target"))
+        ]
         colour = PALETTE[groups.index(group) % len(PALETTE)] if group else "#888888"
         axes.add_collection(LineCollection(list(np.stack(ends, axis=1)), colors=colour, linewidths=0.25, alpha=0.7))
 
     def mark(layer: int, units: Any, colour: str, marker: str = "o") -> None:
         x = places[layer][units]
-        axes.plot(x, np.full(len(x), layer), marker, markersize=5, markerfacecolor=colour, markeredgecolor="black", markeredgewidth=0.5)
+        axes.plot(
+            x,
+            np.full(len(x), layer),
+            marker,
+            markersize=5,
+            markerfacecolor=colour,
+            markeredgecolor="black",
+            markeredgewidth=0.5,
+        )
 
     for layer in range(depth):
         mark(layer, feeds.sum(1) != 1 if layer == depth - 1 else slice(None), "white")

@@ -28,7 +28,9 @@ def predicted_capacity(tasks: Sequence[tuple[Hashable, Hashable]]) -> int:
     compatible = nx.Graph()
     compatible.add_nodes_from(tasks)
     compatible.add_edges_from(
-        ((a, b), (c, d)) for (a, b), (c, d) in itertools.combinations(tasks, 2) if (a, d) not in tasks and (c, b) not in tasks
+        ((a, b), (c, d))
+        for (a, b), (c, d) in itertools.combinations(tasks, 2)
+        if (a, d) not in tasks and (c, b) not in tasks
     )
     return nx.max_weight_clique(compatible, weight=None)[1]
 

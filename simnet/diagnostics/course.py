@@ -17,7 +17,9 @@ NAMES = (*_NEEDS, "savings")
 def course(run: Run) -> Findings:
     outcome, taught = run.outcome, np.array([stage.taught for stage in run.stages])
     errors = np.full((len(run.cohort), *taught.shape), np.nan)
-    errors[outcome.network[outcome.ends], outcome.phase[outcome.ends]] = outcome.values[outcome.ends, : taught.shape[1], 0]
+    errors[outcome.network[outcome.ends], outcome.phase[outcome.ends]] = outcome.values[
+        outcome.ends, : taught.shape[1], 0
+    ]
     found: Findings = {}
     for name, reason in _NEEDS.items():
         function = getattr(transfer, name)

@@ -26,7 +26,9 @@ def from_draws(case: Case) -> Findings:
     env, found = case.env, defaultdict(list)
     feature_of = getattr(env, "feature_of", {task: task for task in env.tasks})
     for pair, stimuli in case.probe.crossed.items():
-        contexts = [i for i, tasks in enumerate(env.contexts) if not env.cued or {feature_of[t] for t in tasks} <= {*pair}]
+        contexts = [
+            i for i, tasks in enumerate(env.contexts) if not env.cued or {feature_of[t] for t in tasks} <= {*pair}
+        ]
         if not contexts:
             continue
         distinct, rows = case.probe.distinct[pair]
@@ -42,7 +44,9 @@ def from_draws(case: Case) -> Findings:
             tasks = [task for task in env.contexts[context] if feature_of[task] in pair]
             for task in tasks:
                 own = drive[:, at, ..., env.columns(task)]
-                found[f"ct{len(tasks)}"].append(activity.crosstalk(own if feature_of[task] == pair[0] else own.swapaxes(2, 3)))
+                found[f"ct{len(tasks)}"].append(
+                    activity.crosstalk(own if feature_of[task] == pair[0] else own.swapaxes(2, 3))
+                )
         both = [at for at, context in enumerate(contexts) if len(env.contexts[context]) == 2]
         for one, other in itertools.combinations(both, 2):
             found["mie"].append(activity.interaction_magnitude(hidden[-1][:, one], hidden[-1][:, other]))
@@ -84,6 +88,6 @@ def losses(case: Case) -> Findings:
     table = np.stack(losses, axis=1) * (len(env.groups) if isinstance(env, Routing) else 1)
     paired = [score.context in pairs for score in scores]
     return {
-        "loss": table[:, case.ever_taught].mean(1) if case.ever_taught.any() else Absent("nothing was taught"),
+        "mean_loss": table[:, case.ever_taught].mean(1) if case.ever_taught.any() else Absent("nothing was taught"),
         "loss_2task": table[:, paired].mean(1) if pairs else _NO_PAIRS,
     }

@@ -25,7 +25,7 @@ OF_WEIGHTS: dict[Callable[[Case], Findings], tuple[str, ...]] = {
     gradients.cosine: ("cosine",),
     performance.from_draws: ("r2", "ct1", "ct2", "mie"),
     performance.in_two_tasks: ("sd", "vh"),
-    performance.losses: ("loss", "loss_2task"),
+    performance.losses: ("mean_loss", "loss_2task"),
     units.selectivity: ("selectivity",),
     units.lesions: ("specialisation",),
     capacity.capacity: ("capacity", "predicted_capacity"),
@@ -91,7 +91,9 @@ def diagnose(
         history = _along(run, probe, names if along is True else check_names(along), epochs, workers)
         if "conflict" in history and run.cohort.record_every == 1 and epochs is None:
             once = history[history["epoch"] > 0].drop_duplicates(["replication", "epoch"])
-            networks["total_conflict"] = once.groupby("replication")["conflict"].sum().where(pd.Series(~outcome.diverged))
+            networks["total_conflict"] = (
+                once.groupby("replication")["conflict"].sum().where(pd.Series(~outcome.diverged))
+            )
     return Diagnostics(
         run.numbered(networks),
         run.final.assign(**{name: value.ravel() for name, value in per_task.items()}),
@@ -119,7 +121,9 @@ def _examine(
         patterns = max(patterns, 4 * probe.draws * bool(probe.distinct))
     for phase in np.unique(phases):
         stage, networks = run.stages[max(phase, 1)], replace(run.networks, parameters=weights[phases == phase])
-        cases += [(probe, block, stage.rule, stage.taught, ever) for block in networks.blocks(patterns * len(env.contexts))]
+        cases += [
+            (probe, block, stage.rule, stage.taught, ever) for block in networks.blocks(patterns * len(env.contexts))
+        ]
 
     def work(arguments: tuple) -> Findings:
         case, found = Case(*arguments), {}
@@ -155,7 +159,9 @@ def _along(run: Run, probe: Probe, names: Sequence[str], epochs: Sequence[float]
     cohort, parts = replace(run.cohort, keep_weights=True), []
     step = max(1, _REPLAY_BYTES // bytes_per_network(run.env, cohort)) if run.engine == "numba" else len(cohort)
     for first in range(0, len(cohort), step):
-        parts.append(table(train_cohorts(run.env, [cohort.part(first, first + step)], run.engine, workers, run.device), first))
+        parts.append(
+            table(train_cohorts(run.env, [cohort.part(first, first + step)], run.engine, workers, run.device), first)
+        )
     return pd.concat(parts, ignore_index=True)
 
 

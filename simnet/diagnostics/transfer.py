@@ -28,7 +28,9 @@ def _per_task(errors: Any, taught: Any, value: Callable[[np.ndarray, int], np.nd
 
 def forgetting(errors: Any, taught: Any) -> np.ndarray:
     """The final error, less the lowest at the end of any earlier phase since the task was first taught."""
-    return _per_task(errors, taught, lambda e, first: e[..., -1] - e[..., first:-1].min(-1) if first + 1 < e.shape[-1] else None)
+    return _per_task(
+        errors, taught, lambda e, first: e[..., -1] - e[..., first:-1].min(-1) if first + 1 < e.shape[-1] else None
+    )
 
 
 def backward_transfer(errors: Any, taught: Any) -> np.ndarray:

@@ -59,7 +59,10 @@ def _machine(layout: Layout) -> Machine:
         np.array(layout.activity),
         np.array(layout.noise if design.noise else [], np.int64),
         np.array(layout.totals),
-        (layout.layers[0].start, *((layout.table_size, math.prod(layout.shape.blocks[0])) if design.sparse else (0, 0))),
+        (
+            layout.layers[0].start,
+            *((layout.table_size, math.prod(layout.shape.blocks[0])) if design.sparse else (0, 0)),
+        ),
         layout.together,
     )
 

@@ -76,7 +76,11 @@ def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: 
     for at in range(start + machine.networks * size + i, machine.end_of_weights, machine.networks):
         scratch.space[at] = 0
     _set(machine, scratch, i, np.int64(SCALE), 1.0)
-    key, unit, counters = streams.draw(plan.networks[network].key, streams.NOISE), np.int64(0), scratch.space.view(np.uint32)
+    key, unit, counters = (
+        streams.draw(plan.networks[network].key, streams.NOISE),
+        np.int64(0),
+        scratch.space.view(np.uint32),
+    )
     for layer in range(len(machine.noise)):
         for j in range(machine.sizes[layer + 1]):
             counters[machine.noise[layer] + j * machine.networks + i] = streams.draw(key, unit)
@@ -100,7 +104,9 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
             at = place.weight + place.lane * i
             born = fresh or plan.states[previous, p] == ABSENT
             if born or state != PLASTIC:
-                space[at] = 0 if state == ABSENT else results.weights[lane.network, p] if born else _weight(space, place, i)
+                space[at] = (
+                    0 if state == ABSENT else results.weights[lane.network, p] if born else _weight(space, place, i)
+                )
                 space[at + (place.trace if place.trace else WIDTH)] = 0
             if place.mask:
                 space[at + place.mask] = space[at + place.mask + place.trace] = state == PLASTIC
@@ -153,7 +159,9 @@ def _measure(machine: Machine, material: Material, scratch: Scratch, stop: np.nd
 
 
 @inner
-def _between_epochs(machine: Machine, material: Material, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
+def _between_epochs(
+    machine: Machine, material: Material, plan: Plan, results: Results, scratch: Scratch, i: int
+) -> None:
     lane = scratch.lanes[i]
     network, stage = plan.networks[lane.network], plan.stages[lane.stage]
     ended = lane.done == stage.epochs

@@ -41,7 +41,9 @@ def _add_pattern(machine: Machine, material: Material, scratch: Scratch, lane: i
     outputs, end = sizes[-1], len(scratch.fisher)
     for k in range(outputs):
         a = space[machine.activity[-1] + k * step + lane]
-        taught = material.lessons[lesson, k] > -np.inf or material.lessons[lesson, machine.control_column // 2 + k] < np.inf
+        taught = (
+            material.lessons[lesson, k] > -np.inf or material.lessons[lesson, machine.control_column // 2 + k] < np.inf
+        )
         for j in range(outputs):
             upper[j, k] = np.sqrt(a * (1.0 - a)) if taught and j == k else 0.0
     for layer in range(len(sizes) - 2, -1, -1):
@@ -54,7 +56,11 @@ def _add_pattern(machine: Machine, material: Material, scratch: Scratch, lane: i
             importance[j] = total
         for i in range(below + machine.controls + 1):
             if i >= below:
-                x = material.lessons[lesson, machine.control_column + i - below] if i < below + machine.controls else 1.0
+                x = (
+                    material.lessons[lesson, machine.control_column + i - below]
+                    if i < below + machine.controls
+                    else 1.0
+                )
             elif layer:
                 x = space[machine.activity[layer - 1] + i * step + lane]
                 for k in range(outputs):

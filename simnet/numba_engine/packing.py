@@ -90,7 +90,9 @@ class Packing:
                 wirings.append(cohort.full.wiring(self.env)[None] if cohort.wiring is None else cohort.wiring)
                 n_wirings += len(wirings[-1])
             every = int(cohort.record_every or 0)
-            rows.append((len(stages) - len(resolved), len(stages), wiring, own, every, cohort.max_records, cohort.keep_weights))
+            rows.append(
+                (len(stages) - len(resolved), len(stages), wiring, own, every, cohort.max_records, cohort.keep_weights)
+            )
         counts = np.array([len(cohort) for cohort in self.cohorts])
         first, end, wiring, own, every, records, keeps = np.repeat(np.array(rows, np.int64), counts, axis=0).T
         networks = np.empty(len(first), NETWORK)
@@ -119,7 +121,19 @@ class Packing:
         settings = (rule.rate, rule.momentum, entropy, rule.clip, noise, rule.rate * rule.ewc, rule.pcgrad)
         until = -1.0 if phase.until_sse is None else phase.until_sse
         rehearsals = stage.rehearsals if phase.rehearse else 0
-        return settings, phase.epochs, until, start, end, rehearsals, teaching, states, rule.shuffle, phase.resample, consolidate
+        return (
+            settings,
+            phase.epochs,
+            until,
+            start,
+            end,
+            rehearsals,
+            teaching,
+            states,
+            rule.shuffle,
+            phase.resample,
+            consolidate,
+        )
 
     def _design(self) -> Design:
         free = self.plan.wirings.all(0) & (self.plan.states == PLASTIC).all(0)
@@ -151,7 +165,11 @@ class Packing:
             return table
         on = dense != 0
         whole, filled = table.view(np.int32), np.arange(most) < on.sum(1)[:, None]
-        whole[:, 0], whole[:, 1 : 1 + most][filled], table[:, 1 + most :][filled] = on.sum(1), on.nonzero()[1], dense[on]
+        whole[:, 0], whole[:, 1 : 1 + most][filled], table[:, 1 + most :][filled] = (
+            on.sum(1),
+            on.nonzero()[1],
+            dense[on],
+        )
         return table
 
     def _material(self) -> Material:
@@ -182,4 +200,6 @@ class Packing:
                 scores.append((end - len(score.rows), end, score.columns.start, score.columns.stop))
         entries = np.concatenate([teaching.entries for teaching in self._teachings])
         watched = np.array([teaching.watched for teaching in self._teachings])
-        return Material(self._inputs(), lessons, patterns, entries, np.concatenate(probes).astype("i4"), np.array(scores), watched)
+        return Material(
+            self._inputs(), lessons, patterns, entries, np.concatenate(probes).astype("i4"), np.array(scores), watched
+        )

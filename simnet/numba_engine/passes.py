@@ -157,7 +157,9 @@ class Passes:
             before = space[place]
             velocity = deltas[vector].fma(x, space[place + WIDTH].fma(momentum, _FLOOR))
             if layer.fisher:
-                velocity = (space[place + layer.fisher] * pull).fma(space[place + layer.fisher + WIDTH] - before, velocity)
+                velocity = (space[place + layer.fisher] * pull).fma(
+                    space[place + layer.fisher + WIDTH] - before, velocity
+                )
             if layer.mask:
                 velocity = velocity * space[place + layer.mask]
             after = before + velocity

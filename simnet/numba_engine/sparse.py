@@ -62,7 +62,9 @@ def net_input(passes: Passes, stimuli: Sequence[Stimulus]) -> None:
     traces = layout.together + layout.layers[0].vectors * WIDTH
     passes.gather(space, list(layout.apart), 2 * layout.layers[0].vectors * layout.units, layout.together)
     for span in passes.each_vector(layout.layers[0]):
-        space[layout.net + span] = space[traces + span].fma(0.0 - passes.setting(at.SCALE), space[layout.together + span])
+        space[layout.net + span] = space[traces + span].fma(
+            0.0 - passes.setting(at.SCALE), space[layout.together + span]
+        )
 
 
 def update(passes: Passes, stimuli: Sequence[Stimulus]) -> None:

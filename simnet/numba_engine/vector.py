@@ -107,7 +107,9 @@ class Vector:
 
     def pick(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
         """Chosen lanes of this vector and the other, laid end to end."""
-        return Vector(self.builder, self.builder.shuffle_vector(self.value, other.value, ir.Constant(_INTS, list(lanes))))
+        return Vector(
+            self.builder, self.builder.shuffle_vector(self.value, other.value, ir.Constant(_INTS, list(lanes)))
+        )
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,11 @@ from simnet.torch_engine.models import resolve_device, tensor
 
 
 def train(
-    env: Environment, cohorts: Sequence[Cohort], workers: int, device: str | None, progress: Callable[[int], None] | None
+    env: Environment,
+    cohorts: Sequence[Cohort],
+    workers: int,
+    device: str | None,
+    progress: Callable[[int], None] | None,
 ) -> Outcome:
     where, syllabus, rule = resolve_device(device), Syllabus(env), cohorts[0].rule
     body = body_of(env, cohorts[0].full, 0.0, where.type)
@@ -71,7 +75,9 @@ def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Out
         learner.enter(stage)
         step, start, phase, measures = learner.stepper(), epoch, stage.phase, None
         for done in range(1, phase.epochs + 1):
-            lessons = tensor(batches(env, stage, cohort.keys, epoch, epoch if phase.resample else start), learner.device)
+            lessons = tensor(
+                batches(env, stage, cohort.keys, epoch, epoch if phase.resample else start), learner.device
+            )
             marks = _marks(epoch, len(lessons), every)
             for i, batch in enumerate(lessons, 1):
                 threads.check_stop()

@@ -27,7 +27,9 @@ class _PooledProduct(torch.autograd.Function):
         rows = torch.maximum(products[:, :, 0], products[:, :, 1])
         if context.needs_input_grad[0]:
             right = torch.gt(products[:, :, 1], products[:, :, 0], out=torch.empty_like(rows))
-            context.save_for_backward(patches, right, torch.gt(rows[:, 1], rows[:, 0], out=torch.empty_like(rows[:, 0])))
+            context.save_for_backward(
+                patches, right, torch.gt(rows[:, 1], rows[:, 0], out=torch.empty_like(rows[:, 0]))
+            )
             context.spare = products
         return torch.maximum(rows[:, 0], rows[:, 1])
 
@@ -87,9 +89,13 @@ class ConvolutionalStack:
             return term.unflatten(3, pixels).movedim(1, -2).unsqueeze(-2)
 
         images = F.pad(x.reshape(networks, -1, body.images, body.side, body.side), (1, 1, 1, 1))
-        patches = images.unfold(3, 4, 2).unfold(4, 4, 2).permute(0, 2, 5, 6, 1, 3, 4).reshape(networks * body.images, 16, -1)
+        patches = (
+            images.unfold(3, 4, 2).unfold(4, 4, 2).permute(0, 2, 5, 6, 1, 3, 4).reshape(networks * body.images, 16, -1)
+        )
         kernels = weights[0].view(-1, 1, wide, 9) @ _orders(body.side, x.device)[0]
-        pooled = _PooledProduct.apply(kernels.flatten(1, 2), patches).view(networks, body.images, wide, -1, samples, half**2)
+        pooled = _PooledProduct.apply(kernels.flatten(1, 2), patches).view(
+            networks, body.images, wide, -1, samples, half**2
+        )
         first = (pooled.sum(1) + offset(0, half**2)).relu_()
 
         planes = first.view(networks * wide, -1, half, half).transpose(0, 1).contiguous()
@@ -99,11 +105,15 @@ class ConvolutionalStack:
         # A transposed convolution of kernel 2 and stride 2 makes four pixels of one. They stay an axis of their own.
         net = torch.bmm(weights[2].flatten(2).mT, code.flatten(2)).view(networks, wide, 4, *code.shape[2:])
         third = (net + offset(2, 4, half**2 // 4)).relu_()
-        drive = torch.bmm(weights[3].flatten(2).mT, third.flatten(2)).view(networks, body.responses, 16, *code.shape[2:])
+        drive = torch.bmm(weights[3].flatten(2).mT, third.flatten(2)).view(
+            networks, body.responses, 16, *code.shape[2:]
+        )
         return Maps([first, code, third], drive, torch.sigmoid(drive + offset(3, 16, half**2 // 4)))
 
 
-def convolutional_activity(body: Convolutional, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
+def convolutional_activity(
+    body: Convolutional, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray
+) -> Activity:
     device, stack = resolve_device(body.device), ConvolutionalStack(body)
     parameters = [tensor(part, device) for part in stack.split(flat)]
     control = tensor(controls, device).expand(len(flat), -1, -1)
@@ -118,7 +128,9 @@ def convolutional_activity(body: Convolutional, flat: np.ndarray, stimuli: np.nd
             hidden, *top = stack.maps(parameters, x, control)
             parts = [part.movedim((-3, -2), (1, 2)) for part in (*hidden, *top)]
             images = [part.reshape(-1, body.side**2) for part in parts[-2:]]
-            parts[-2:] = [each.gather(1, pixels.expand_as(each)).view(part.shape) for each, part in zip(images, parts[-2:])]
+            parts[-2:] = [
+                each.gather(1, pixels.expand_as(each)).view(part.shape) for each, part in zip(images, parts[-2:])
+            ]
             for result, part in zip(results, parts):
                 result[:, :, start : start + step].view(part.shape).copy_(part)
     *layers, drive, outputs = (result.cpu().numpy() for result in results)

@@ -68,13 +68,19 @@ class Learner:
     def enter(self, stage: Stage) -> None:
         """Take a stage's settings, lesions and frozen weights."""
         rule, group = stage.rule, self.optimiser.param_groups[0]
-        group.update({"lr": rule.rate, "weight_decay": rule.l2} if isinstance(rule, Adam) else {"momentum": rule.momentum})
+        group.update(
+            {"lr": rule.rate, "weight_decay": rule.l2} if isinstance(rule, Adam) else {"momentum": rule.momentum}
+        )
         self.rule, self.held = rule, []
         if not isinstance(self.cohort.full, Architecture):
             return
         wiring = self.cohort.full.wiring(self.material.env) if self.cohort.wiring is None else self.cohort.wiring
-        states = np.broadcast_to(wiring * (PLASTIC if stage.states is None else stage.states), (len(self.cohort), self.body.size))
-        for parameter, state, present, initial in zip(self.parameters, self._tensors(states, states), self.present, self.initial):
+        states = np.broadcast_to(
+            wiring * (PLASTIC if stage.states is None else stage.states), (len(self.cohort), self.body.size)
+        )
+        for parameter, state, present, initial in zip(
+            self.parameters, self._tensors(states, states), self.present, self.initial
+        ):
             parameter.copy_(torch.where(state == ABSENT, 0.0, torch.where(present, parameter, initial)))
             present.copy_(state != ABSENT)
             if (state != PLASTIC).any():
@@ -82,7 +88,9 @@ class Learner:
 
     def step(self, lessons: Tensor) -> None:
         networks, contexts, samples = lessons.shape
-        scale = 1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else self.rule.rate
+        scale = (
+            1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else self.rule.rate
+        )
         slices = -(-lessons.numel() * self.stack.widest // CACHED) if self.device.type == "cpu" else 1
         self.optimiser.zero_grad()
         for part in (piece for whole in lessons.chunk(slices, 1) for piece in whole.chunk(-(-slices // contexts), 2)):

@@ -1,0 +1,185 @@
+"""From stored units to a folder's tables. Histories stream through, one unit at a time."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import simnet
+from simnet import files, tables, wiring
+from simnet.cohort import Outcome
+from simnet.measures import MEASURES
+from studies.curves import ALL, Curves
+from studies.results import save_table, write_csv
+from studies.store import Store, Stored
+from studies.study import Study
+from studies.units import MAX_DRAWN, Tables
+
+_STREAMS = {"records": "history.parquet", "along": "diagnostics_history.parquet"}
+_SPREADSHEETS = ("networks", "tasks", "phases", "units", "absent", "generations", "population")
+
+
+def assemble(store: Store, final: str) -> None:
+    """`final` names the table that becomes `final.csv`."""
+    study, curves = store.study, Curves(len(store.study.conditions))
+    holders = defaultdict(list)
+    for index, condition in enumerate(study.conditions):
+        holders[condition.job.key].append(index)
+    small: dict[str, list[pd.DataFrame]] = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        streams = {name: _Stream(stack, store, name) for name in _STREAMS if name in store.columns}
+        for path, pieces in sorted(store.units.items(), key=lambda item: (holders[item[1][0].key], item[1][0])):
+            stored = store.read(path)
+            for condition, replication in _owners(study, holders, pieces):
+                for name, table in _frames(study, stored, condition, replication, curves):
+                    position = table["replication"].to_numpy()
+                    table = table.assign(condition=condition[position], replication=replication[position])
+                    table = table if (condition >= 0).all() else table[table["condition"] >= 0]
+                    streams[name].write(table) if name in streams else small[name].append(table)
+    found = {name: _ordered(name, pd.concat(parts, ignore_index=True)) for name, parts in small.items()}
+    _exclude(study, found)
+    if not study.evolves:
+        found |= {"curves": curves.table(), **_wirings(study)}
+    found["conditions"] = study.factors.assign(world=[each.world for each in study.conditions])
+    for name, table in found.items():
+        save_table(store.folder, name, table)
+    for name in (name for name in _SPREADSHEETS if name in found):
+        write_csv(store.folder / f"{'final' if name == final else name}.csv", found[name], study.factors)
+
+
+def _owners(
+    study: Study, holders: dict[str, list[int]], pieces: list[Stored]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The condition (or -1) and replication of each of a unit's networks; again for conditions that are twins."""
+    replication = np.concatenate([np.arange(piece.start, piece.stop, dtype=np.int32) for piece in pieces])
+    sizes = [piece.stop - piece.start for piece in pieces]
+    for twin in range(max(len(holders[piece.key]) for piece in pieces)):
+        indices = [(holders[piece.key][twin:] or [-1])[0] for piece in pieces]
+        wanted = replication < np.repeat([study.conditions[i].replications for i in indices], sizes)
+        condition = np.where(wanted, np.repeat(indices, sizes), -1).astype(np.int32)
+        if (condition >= 0).any():
+            yield condition, replication
+
+
+def _frames(
+    study: Study, stored: Tables, condition: np.ndarray, replication: np.ndarray, curves: Curves
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    env = study.conditions[condition.max()].env
+    for name, columns in stored.items():
+        if name not in ("state", *_STREAMS):
+            yield name, pd.DataFrame(columns)
+        if name not in _STREAMS:
+            continue
+        network, diverged = columns["replication"], stored["networks"]["status"] != "ok"
+        if name == "records":
+            values, scores, none = columns["values"], tables.score_names(env), np.zeros(0)
+            yield (
+                name,
+                tables.history(
+                    env, Outcome(none, diverged, network, columns["phase"], columns["epoch"], values, none, none)
+                ),
+            )
+            totals = tables.totals(env, values)
+            labels = [(task, p + m) for p in ("", "test_")[: len(totals) // 4] for task in scores for m in MEASURES]
+            labels += [(ALL, measure) for measure in totals]
+            matrix = np.column_stack(
+                [values.reshape(len(values), -1), *(each.astype("f4") for each in totals.values())]
+            )
+        else:
+            yield name, pd.DataFrame(columns)
+            labels = [
+                (ALL, c) for c in columns if c.removeprefix("test_") not in ("replication", "phase", "epoch", *MEASURES)
+            ]
+            matrix = np.array([columns[c] for _, c in labels]).reshape(-1, len(network)).T
+        recorded = [np.inf if (n := study.conditions[i].job.recorded) is None else n for i in condition]
+        owner = np.where(~diverged & (replication < recorded), condition, -1)[network]
+        rows = np.flatnonzero(owner >= 0)
+        for part in np.split(rows, np.flatnonzero(np.diff(owner[rows])) + 1) if len(rows) else ():
+            index = int(owner[part[0]])
+            curves.add(
+                index,
+                study.conditions[index].job.cohort,
+                network[part],
+                columns["epoch"][part],
+                matrix[part],
+                tuple(labels),
+            )
+
+
+class _Stream:
+    """A Parquet file that is written a unit at a time. Measures are float32, as the engines give them."""
+
+    def __init__(self, stack: contextlib.ExitStack, store: Store, name: str) -> None:
+        conditions = store.study.conditions
+        self.factors = pa.Table.from_pandas(store.study.factors, preserve_index=False).combine_chunks()
+        self.factors = [
+            (n, c.chunk(0).dictionary_encode() if "string" in str(c.type) else c.chunk(0))
+            for n, c in zip(self.factors.column_names, self.factors.columns)
+        ]
+        words = pa.dictionary(pa.int32(), pa.string())
+        fractional = any((each.job.cohort.record_every or 0) % 1 for each in conditions)
+        own = dict.fromkeys(("condition", "replication", "phase"), pa.int32()) | {
+            "epoch": pa.float64() if fractional else pa.int32()
+        }
+        measures = [column for column in store.columns[name] if column not in own]
+        if name == "records":
+            measures = [*MEASURES, *(f"test_{m}" for m in MEASURES if any(each.env.test for each in conditions))]
+            own |= {"task": words, "status": words}
+        self.own = own | dict.fromkeys(measures, pa.float32())
+        self.factors = [(factor, column) for factor, column in self.factors if factor not in self.own]
+        schema = pa.schema([*((factor, column.type) for factor, column in self.factors), *self.own.items()])
+        partial = stack.enter_context(files.replacing(store.folder / _STREAMS[name]))
+        options = {
+            "use_dictionary": [n for n in schema.names if n not in measures],
+            "write_statistics": ["condition", "replication"],
+        }
+        self.writer = stack.enter_context(pq.ParquetWriter(partial, schema, **options))
+
+    def write(self, table: pd.DataFrame) -> None:
+        condition = pa.array(table["condition"])
+        columns = [column.take(condition) for _, column in self.factors]
+        columns += [
+            pa.array(table[n]).cast(kind, safe=False) if n in table else pa.nulls(len(table), kind)
+            for n, kind in self.own.items()
+        ]
+        self.writer.write_table(pa.Table.from_arrays(columns, schema=self.writer.schema))
+
+
+def _ordered(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    if name == "absent":
+        return table.drop(columns="replication").drop_duplicates().sort_values("condition", kind="stable")
+    if name == "phases":
+        table["reached"] = table["reached"].astype("boolean")
+    keys = ["condition", "replication", *(["generation"] if name == "generations" else [])]
+    return table.sort_values(keys, kind="stable", ignore_index=True)
+
+
+def _exclude(study: Study, found: dict[str, pd.DataFrame]) -> None:
+    """Flag a network that fails, with those that share its replication `across` some factors."""
+    if (rule := study.presentation.exclude) is None:
+        return
+    networks = found["networks"]
+    if rule.measure not in networks:
+        raise simnet.InputError(f"exclude.measure: the study does not measure {rule.measure!r}. Add it to diagnostics")
+    others = study.factors.drop(columns=rule.across, errors="ignore").iloc[networks["condition"]].reset_index(drop=True)
+    failed = ~(networks[rule.measure] < rule.at_least)
+    networks["excluded"] = failed.groupby(
+        [networks["replication"], *(others[c] for c in others)], dropna=False
+    ).transform("any")
+    if "tasks" in found:
+        found["tasks"] = found["tasks"].merge(networks[["condition", "replication", "excluded"]], how="left")
+
+
+def _wirings(study: Study) -> dict[str, pd.DataFrame]:
+    if not any(figure.kind == "wiring" for figure in study.presentation.figures):
+        return {}
+    parts = [
+        wiring.edges(each.env, full).assign(condition=index, replication=0)
+        for index, each in enumerate(study.conditions[:100])
+        if isinstance(full := each.job.cohort.full, simnet.Architecture) and full.shape(each.env).size <= MAX_DRAWN
+    ]
+    return {"wiring": pd.concat(parts)} if parts else {}

@@ -1,0 +1,9 @@
+"""The built-in studies, which are ordinary study files."""
+
+from pathlib import Path
+
+TEMPLATE = Path(__file__).parent / "template.toml"
+
+
+def builtin() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.toml"))}

@@ -1,0 +1,140 @@
+"""The command `simnet`. Heavy libraries are imported inside the commands, so that help comes at once."""
+
+import os
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from studies import catalogue
+
+app = typer.Typer(
+    help="What architecture and curriculum do to interference in networks that learn several tasks.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command("list")
+def list_studies() -> None:
+    """List the built-in studies."""
+    for name, path in catalogue.builtin().items():
+        print(f"{name:24}{tomllib.loads(path.read_text(encoding='utf-8'))['title']}")
+
+
+@app.command()
+def new(
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml")],
+    source: Annotated[str | None, typer.Option("--from", metavar="NAME", help="Copy a built-in study.")] = None,
+) -> None:
+    """Write a study file to edit."""
+    from curricula import InputError, checks
+
+    origin = catalogue.builtin()[checks.one_of("study", source, catalogue.builtin())] if source else catalogue.TEMPLATE
+    try:
+        with file.open("xb") as target:
+            target.write(origin.read_bytes())
+    except FileExistsError:
+        raise InputError(f"{file} already exists: choose another name") from None
+    print(f"Wrote {file}. Run it with: simnet run {file}")
+
+
+@app.command()
+def run(
+    study: Annotated[
+        str, typer.Argument(metavar="NAME|FILE.toml", help="A built-in study, a study file or a results folder.")
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results/NAME.")] = None,
+    replications: Annotated[
+        int | None, typer.Option(metavar="N", help="Networks, or evolution runs, per condition.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Threads. Default: one per core.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as learning.rate=0.2.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="cpu|cuda", help="For the PyTorch engine. Default: a GPU if any.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+) -> None:
+    """Run a study, or resume it."""
+    from studies import running, terminal
+    from studies.study import read
+
+    parsed = read(study, replications=replications, seed=seed, set=dict(map(_change, changes or [])))
+    out = out or (Path(study) if Path(study, "provenance.json").is_file() else running.default_folder(parsed))
+    with terminal.Progress(parsed) as watcher:
+        results = running.run(parsed, out, workers=workers, device=device, scheduler=scheduler, watcher=watcher)
+    terminal.show(results)
+
+
+def _change(text: str) -> tuple[str, Any]:
+    from curricula import InputError
+
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not key:
+        raise InputError(f"--set needs KEY=VALUE, such as learning.rate=0.2, not {text!r}")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Draw a results folder's report again, from its tables and its study.toml."""
+    from studies import store, terminal
+    from studies.report import write_report
+    from studies.results import load
+
+    results = load(folder)
+    with store.locked(folder):
+        write_report(results)
+    terminal.show(results)
+
+
+@app.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR DIR...")],
+    measure: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only these measures.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write the full table.")] = None,
+) -> None:
+    """Put results folders side by side."""
+    from curricula import InputError
+    from studies import comparing, results, terminal
+
+    if out and out.exists():
+        raise InputError(f"{out} already exists: choose another name")
+    table = comparing.compare(*folders, measures=measure or None)
+    terminal.show_comparison(table)
+    if out:
+        results.write_csv(out, table)
+
+
+def main() -> None:
+    try:
+        code = app(standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        code = 130
+    except Exception as error:
+        from curricula import InputError
+
+        if hasattr(error, "show"):  # a mistake in the command line
+            error.show()
+        elif isinstance(error, InputError | OSError):
+            print(f"error: {error}", file=sys.stderr)
+        else:
+            raise
+        code = 2
+    if code == 130:
+        print("Stopped. Finished work is kept: the same command resumes.", file=sys.stderr)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code or 0)  # all files are closed, and a thread that is still compiling must not hold up Ctrl-C

@@ -1,0 +1,54 @@
+"""Several results folders side by side."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from curricula import InputError, checks
+from simnet.diagnostics import NAMES
+from simnet.measures import MEASURES
+from studies import statistics
+from studies.results import Results
+
+
+def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] | None = None) -> pd.DataFrame:
+    """One row per folder, condition and measure that it has.
+
+    A condition with the same factor values as one in the first folder also gets its `difference` from that one.
+    Folders need not share seeds, so the test is Mann and Whitney's, with Holm's correction.
+    """
+    if len(folders) < 2:
+        raise InputError("give at least two results folders to compare")
+    loaded = [each if isinstance(each, Results) else Results(each) for each in folders]
+    known = dict.fromkeys(name for each in loaded for name in each.raw("networks").select_dtypes("number"))
+    chosen = (
+        [m for m in (*MEASURES, "test_sse", *NAMES) if m in known]
+        if measures is None
+        else checks.names("measures", measures)
+    )
+    rows, reference = [], {}
+    for results in loaded:
+        labels, networks = statistics.describe(results.factors), results.raw("networks")
+        sizes = networks["condition"].value_counts()
+        for measure in (m for m in chosen if checks.one_of("measure", m, known) in networks):
+            values = results.values(measure)
+            groups = dict(list(values.groupby("condition")["value"]))
+            for row in statistics.summarise(values, ["condition"]).to_dict("records"):
+                index = row.pop("condition")
+                row = {"folder": str(results.folder), "condition": labels[index], "measure": measure, **row}
+                row |= {"left_out": sizes[index] - row["n"], "difference": np.nan, "p_holm": np.nan}
+                if results is loaded[0]:
+                    reference[labels[index], measure] = groups[index]
+                elif (first := reference.get((labels[index], measure))) is not None:
+                    p = stats.mannwhitneyu(groups[index], first).pvalue
+                    row |= {"difference": row["mean"] - first.mean(), "p_holm": p if np.isfinite(p) else 1.0}
+                rows.append(row)
+    table = pd.DataFrame(rows)
+    if table.empty:
+        raise InputError("these folders hold no network that did not diverge")
+    tested = table["p_holm"].notna()
+    table.loc[tested, "p_holm"] = statistics.holm(table.loc[tested, "p_holm"].to_numpy())
+    return table

@@ -1,0 +1,140 @@
+"""What all figures share: the style, panels, and legends."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.figure import Figure
+
+from evolve.plots import DASHES
+from simnet.wiring import MARKERS, PALETTE
+from studies.results import NotRun
+from studies.statistics import describe
+
+STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.titley": 1.0,  # a fixed height spares matplotlib a search at every draw
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "simnet",
+    "savefig.dpi": 200,
+}
+WIDTH = 7.0
+"""Inches: two columns of a journal."""
+MOST_PANELS, MOST_LINES = 24, 8
+_NAMES = {
+    "sse": "SSE",
+    "aae": "AAE",
+    "mae": "MAE",
+    "mie": "MIE",
+    "sd": "SD",
+    "ct1": "CT1",
+    "ct2": "CT2",
+    "vh": "V_H",
+    "r2": "R²",
+}
+
+
+def name(measure: str) -> str:
+    return " ".join(_NAMES.get(word, word) for word in measure.replace("2task", "2-task").split("_"))
+
+
+def look(i: int) -> dict[str, Any]:
+    """Colour, dashes and marker all change, so a line can be told in grey too."""
+    return {
+        "color": PALETTE[i % len(PALETTE)],
+        "linestyle": DASHES[(i + i // 4) % len(DASHES)],
+        "marker": MARKERS[i % len(MARKERS)],
+    }
+
+
+def split(table: pd.DataFrame, by: Sequence[str], most: int = MOST_PANELS) -> list[tuple[str, pd.DataFrame]]:
+    """The table's parts with their labels, in order of appearance. Of too many, an even choice is kept."""
+    if table.empty:
+        raise NotRun("no network fits")
+    if missing := [each for each in by if each not in table]:
+        raise NotRun(f"the study has no factor {missing[0]!r}")
+    if not by:
+        return [("", table)]
+    groups = table.groupby(list(by), sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    count = groups.max() + 1
+    kept = range(count) if count <= most else [round(i * (count - 1) / (most - 1)) for i in range(most)]
+    parts = [table[groups == i] for i in kept]
+    return [(describe(part[list(by)].head(1).reset_index(drop=True))[0], part) for part in parts]
+
+
+def panels(count: int, across: int = 0, height: float = 2.2, **options: Any) -> tuple[Figure, list[Any]]:
+    across = across or (count if count <= 5 else 3 if count in (6, 9) else 5 if count % 5 == 0 else 4)
+    down = math.ceil(count / across)
+    figure = Figure(
+        figsize=(min(WIDTH, 4.2 * across), 0.4 + (height if down < 3 else 0.75 * height) * down), layout="constrained"
+    )
+    axes = list(figure.subplots(down, across, squeeze=False, **options).ravel())
+    for unused in axes[count:]:
+        unused.remove()
+    return figure, axes[:count]
+
+
+def entitle(axes: Any, title: str) -> None:
+    across = axes.get_subplotspec().get_geometry()[1]
+    axes.set_title(textwrap.fill(title, max(16, 90 // across)))
+
+
+def scale(axes: Any, log: str) -> None:
+    """Logarithmic axes with plain numbers. Their first stretch is linear, so that 0 has a place."""
+    for letter, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
+        if letter in log:
+            values = pd.Series([v for line in axes.lines for v in getattr(line, f"get_{letter}data")()], dtype=float)
+            least = max(values[values > 0].min(), values.max() / 1e4) if (values > 0).any() else 1
+            getattr(axes, f"set_{letter}scale")("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=0.4)
+            getattr(axes, f"set_{letter}lim")(0 if values.min() < least else None, None)
+            axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+            axis.set_minor_locator(ticker.NullLocator())
+
+
+class Legend:
+    """One legend under the figure. A label has the same look in every panel."""
+
+    def __init__(self) -> None:
+        self.handles: dict[str, Any] = {}
+
+    def plot(self, axes: Any, label: str, x: Any, y: Any, **options: Any) -> str:
+        style = look(list(self.handles).index(label) if label in self.handles else len(self.handles)) | options
+        self.handles[label] = axes.plot(x, y, **style)[0]
+        return style["color"]
+
+    def draw(self, figure: Figure) -> Figure:
+        if len(self.handles) > 1:
+            across = max(1, int(figure.get_figwidth() * 14) // (max(map(len, self.handles)) + 8))
+            figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(self.handles) / across))
+            figure.legend(list(self.handles.values()), list(self.handles), loc="outside lower center", ncols=across)
+        return figure
+
+
+def grid(
+    table: pd.DataFrame, measures: Sequence[str], by: Sequence[str]
+) -> tuple[Figure, Iterator[tuple[Any, str, pd.DataFrame]]]:
+    """A panel for each measure and each part of the table. With several of both, a row is one measure."""
+    parts = split(table, by, MOST_PANELS // len(measures))
+    both = len(parts) > 1 and len(measures) > 1
+    figure, axes = panels(len(parts) * len(measures), len(parts) * both, sharey="row" if both else len(measures) == 1)
+
+    def cells() -> Iterator[tuple[Any, str, pd.DataFrame]]:
+        for at, panel in enumerate(axes):
+            (label, part), measure = parts[at % len(parts)], measures[at // len(parts)]
+            entitle(panel, label * (at < len(parts)))
+            if len(parts) == 1 or panel.get_subplotspec().is_first_col():
+                panel.set_ylabel(name(measure))
+            yield panel, measure, part
+
+    return figure, cells()

@@ -1,0 +1,92 @@
+"""Figures of learning over time."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from curricula.environment import ON
+from evolve import plots
+from studies import schema, statistics
+from studies.curves import ALL
+from studies.report import canvas
+from studies.results import NotRun, Results, matching
+
+
+def curves(results: Results, spec: schema.Figure) -> Figure:
+    """Means with 95% intervals. Dotted lines mark where phases end, on average."""
+    table, by_task = results.raw("curves"), "task" in (*spec.lines, *spec.panels)
+    chosen = np.flatnonzero(matching(results.factors, spec.where))
+    if missing := set(spec.measures) - set(table["measure"].unique()):
+        raise NotRun(f"{min(missing)!r} was not measured along training")
+    per_task = set(table["measure"][table["task"] != ALL].unique())
+    wanted = np.where(
+        table["measure"].isin(per_task) & by_task, table["task"] != ALL, table["task"] == (spec.task or ALL)
+    )
+    table = table[wanted & table["condition"].isin(chosen) & table["measure"].isin(spec.measures)]
+    table = table.sort_values("condition", kind="stable").join(results.factors, on="condition", rsuffix="_factor")
+    # A factor that is neither fixed nor a panel gets lines, so that no curve mixes conditions.
+    lines = [
+        *spec.lines,
+        *(n for n in results.factors if n not in (*spec.lines, *spec.panels) and table[n].nunique() > 1),
+    ]
+    ends = results.raw("phases").groupby(["condition", "phase"])["end"].mean()
+    (figure, cells), legend = canvas.grid(table, spec.measures, spec.panels), canvas.Legend()
+    for axes, measure, part in cells:
+        part, marks = part[part["measure"] == measure], set()
+        for label, line in canvas.split(part, lines, canvas.MOST_LINES) if len(part) else ():
+            colour = legend.plot(axes, label or "all tasks", line["epoch"], line["mean"], marker="")
+            half = statistics.margin(line["sd"], line["n"])
+            axes.fill_between(
+                line["epoch"], line["mean"] - half, line["mean"] + half, color=colour, alpha=0.2, linewidth=0
+            )
+            marks |= set(ends[line["condition"].iloc[0]].iloc[:-1][:20])
+        for mark in marks:
+            axes.axvline(mark, color="#777777", linestyle=":", linewidth=0.6)
+        axes.set_xlabel("epoch" * axes.get_subplotspec().is_last_row())
+    for axes in figure.axes:
+        canvas.scale(axes, spec.log)
+    return legend.draw(figure)
+
+
+def examples(results: Results, spec: schema.Figure) -> Figure:
+    """Two single networks, picked by rule: the one with the lowest final SSE, and the median one."""
+    ranked = results.values("sse", spec).sort_values("value", kind="stable")
+    if ranked.empty or "tasks" not in results.names:
+        raise NotRun("no network fits")
+    (figure, panels), legend = canvas.panels(2, sharey=True), canvas.Legend()
+    for axes, word, at in zip(panels, ("(a) best", "(b) median"), (0, len(ranked) // 2)):
+        condition, replication = (int(ranked[name].iloc[at]) for name in ("condition", "replication"))
+        history = results.history_of(condition=condition, replication=replication).groupby("epoch")
+        for measure in spec.measures:
+            how = {"aae": "mean", "mae": "max"}.get(measure.removeprefix("test_"), "sum")
+            if measure not in history.obj:
+                raise NotRun(f"{measure!r} is not in the history")
+            course = history[measure].agg(how)
+            legend.plot(axes, canvas.name(measure), course.index, course.to_numpy(), marker="")
+        axes.set(title=f"{word}: replication {replication}", xlabel="epoch")
+    panels[0].set_ylabel(", ".join(map(canvas.name, spec.measures)))
+    canvas.scale(panels[0], spec.log)
+    return legend.draw(figure)
+
+
+def error_signal(results: Results, spec: schema.Figure) -> Figure:
+    """The paper's equations 5 and 6, for an output that should be on."""
+    (figure, (axes,)), legend, a = canvas.panels(1), canvas.Legend(), np.linspace(0, 1, 201)
+    legend.plot(axes, f"no error past {ON}", a, np.maximum(0, ON - a) * a * (1 - a), marker="")
+    legend.plot(axes, "target 1, as in the paper's text", a, (1 - a) * a * (1 - a), marker="")
+    axes.set(xlabel="activation", ylabel="error signal")
+    return legend.draw(figure)
+
+
+def generations(results: Results, spec: schema.Figure) -> Figure:
+    """Here a measure is the start of some columns' names, and `sse` stands for the best and the mean."""
+    table = results.table("generations")
+    figure, cells = canvas.grid(table[matching(table, spec.where)], spec.measures, spec.panels or list(results.factors))
+    for axes, measure, part in cells:
+        prefixes = [f"best_{measure}", f"mean_{measure}"] if f"best_{measure}" in part else [measure]
+        label = axes.get_ylabel() and {"units": "hidden units", "lead": "epochs taught first, alone"}.get(
+            measure, axes.get_ylabel()
+        )
+        plots.course(axes, part.drop(columns=list(results.factors)), prefixes, label)
+    for axes in figure.axes:
+        axes.set_ylim(bottom=0)
+    return figure

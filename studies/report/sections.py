@@ -1,0 +1,189 @@
+"""The report's tables as text, for the page and for the terminal alike."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from studies import prediction, schema, statistics, verdicts
+from studies.results import NotRun, Results, matching
+
+MOST_ROWS = 60
+
+
+class Section(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return str(value)
+
+
+def of_table(title: str, table: pd.DataFrame, note: str = "") -> Section:
+    if len(table) > MOST_ROWS:
+        note = f"{note} The first {MOST_ROWS} of {len(table):,} rows are shown.".strip()
+    table = table.head(MOST_ROWS)
+    if "low" in table and "high" in table:
+        interval = [_range(*ends) for ends in zip(table["low"], table["high"])]
+        table = table.assign(low=interval).drop(columns="high").rename(columns={"low": "95% interval"})
+    return Section(title, list(map(str, table)), [list(map(text, row)) for row in table.itertuples(index=False)], note)
+
+
+def _range(low: float, high: float) -> str:
+    return f"{text(low)} to {text(high)}" if pd.notna(low) else ""
+
+
+def census(results: Results) -> str:
+    networks = results.raw("networks")
+    noun = "evolution runs" if "generations" in results.names else "networks"
+    excluded = f", {networks['excluded'].sum():,} excluded" if "excluded" in networks else ""
+    diverged = (networks["status"] != "ok").sum()
+    return f"{len(networks):,} {noun}, {diverged:,} diverged{excluded}." + " Means leave those out." * bool(
+        diverged or excluded
+    )
+
+
+def summary(results: Results) -> Section:
+    if "generations" in results.names:
+        table = results.networks.drop(columns=["condition", "aae", "mae", "epochs", "fitness"]).dropna(
+            axis=1, how="all"
+        )
+        return of_table("Champions, on fresh lives", table)
+    table = results.summary()
+    if len(table) > MOST_ROWS:
+        return of_table("Final SSE, lowest first", table.sort_values("mean"), "summary.csv has every condition.")
+    return of_table("Final SSE", table)
+
+
+def declared(results: Results, spec: schema.Table) -> Iterator[Section]:
+    """A table from the study file, and the tests of its contrast."""
+    judged = results.claims[results.claims["source"] == spec.title]
+    try:
+        yield _means(results, spec, judged[judged["kind"] == "mean"])
+    except NotRun as error:
+        yield Section(spec.title, [], [], f"Not shown: {error}.")
+    tests = judged[judged["kind"] == "significance"]
+    if len(tests):
+        rows = [
+            [
+                row.subject,
+                row.detail,
+                "significant" if row.published else "not significant",
+                f"{row.ours:.0%}" * pd.notna(row.ours),
+                row.verdict,
+            ]
+            for row in tests.itertuples()
+        ]
+        header = ["", "ANOVA on all networks", "paper", f"significant with {spec.sample} a side", "verdict"]
+        yield Section(f"{spec.title}: effect of {spec.contrast}", header, rows)
+
+
+def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Section:
+    by = [name for name in dict.fromkeys([*spec.by, *([] if spec.by else results.factors)]) if name in results.factors]
+    found = {measure: statistics.summarise(results.values(measure, spec), by) for measure in spec.measures}
+    first = found[spec.measures[0]]
+    if first.empty:
+        raise NotRun("no network fits")
+    if by:  # rows in the order of `by`, and levels in the study's order
+        ranks = [pd.Index(results.factors[name].unique()).get_indexer(first[name]) for name in reversed(by)]
+        first = first.iloc[np.lexsort(ranks)].reset_index(drop=True)
+    papers: dict[str, dict[int, Any]] = {measure: {} for measure in spec.measures}
+    cells = [(cell, measure) for cell in spec.published for measure in spec.measures if measure in cell]
+    for (cell, measure), verdict in zip(cells, judged.itertuples()):
+        if set(where := verdicts.selection(spec, cell)) == set(by):
+            papers[measure] |= dict.fromkeys(np.flatnonzero(matching(first, where)).tolist(), verdict)
+    if len(spec.measures) == 1:
+        table, paper = first.drop(columns=["median", *(["sd"] if spec.published else [])]), papers[spec.measures[0]]
+        if spec.published:
+            table["paper"] = pd.Series({i: v.published for i, v in paper.items()}, dtype=float)
+            table["verdict"] = pd.Series(
+                {i: ", ".join(filter(None, [v.verdict, v.detail])) for i, v in paper.items()}, dtype=object
+            )
+        return of_table(spec.title, table, spec.note)
+    table = first[[*by, "n"]].copy()
+    for measure, each in found.items():
+        ours = first[by].merge(each, how="left") if by else each
+        table[measure] = [
+            _cell(row, papers[measure].get(i)) for i, row in enumerate(ours[["mean", "low"]].itertuples())
+        ]
+    key = "Cells are ours / the paper's, then the distance in the paper's standard deviations; * marks a value that differs."
+    return of_table(
+        spec.title, table, f"{key if spec.published else 'Cells are means ± their 95% margin.'} {spec.note}".strip()
+    )
+
+
+def _cell(ours: Any, verdict: Any) -> str:
+    if verdict is None:
+        return f"{text(ours.mean)} ± {ours.mean - ours.low:.2g}" if pd.notna(ours.low) else text(ours.mean)
+    distance = f" ({verdict.distance:+.1f})" if pd.notna(verdict.distance) else ""
+    return f"{text(ours.mean)} / {text(verdict.published)}{distance}{'*' if verdict.verdict == 'differs' else ''}"
+
+
+def claims(results: Results, details: bool) -> Iterator[Section]:
+    found = results.claims[results.claims["kind"] == "claim"].rename(
+        columns={"source": "claim", "detail": "ours", "ours": "_"}
+    )
+    if len(found):
+        yield of_table("Claims", found[["claim", "verdict", *["ours"] * details]])
+
+
+def predictors(results: Results) -> Iterator[Section]:
+    if results.presentation.prediction:
+        try:
+            table = prediction.prediction(results)
+        except NotRun as error:
+            yield Section("Best early predictor", [], [], f"Not shown: {error}.")
+        else:
+            note = "Chosen on even replications. rho is the rank correlation on the odd ones, which were held out."
+            yield of_table(
+                "Best early predictor",
+                table.loc[table["best"], ["world", "scope", "predictor", "sign", "rho", "low", "high"]],
+                note,
+            )
+
+
+def for_terminal(results: Results) -> list[Section]:
+    chosen = [next(declared(results, spec)) for spec in results.presentation.tables if spec.terminal]
+    return [*(chosen or [summary(results)]), *claims(results, details=False), *predictors(results)]
+
+
+def findings(results: Results) -> list[Section]:
+    tables = [section for spec in results.presentation.tables for section in declared(results, spec)]
+    return [*(tables or [summary(results)]), *claims(results, details=True), *predictors(results)]
+
+
+def appendix(results: Results) -> Iterator[Section]:
+    if results.presentation.tables:
+        yield summary(results)
+    means = results.claims[results.claims["kind"] == "mean"]
+    if len(means) and len(means) <= MOST_ROWS:
+        table = means[["source", "subject", "published", "ours", "low", "high", "verdict", "detail"]]
+        yield of_table(
+            "Each published mean", table, "The interval is the central 95% of means of the paper's sample size."
+        )
+    if len(pairs := results.comparisons):
+        note = (
+            "First minus second, paired by replication. p is Wilcoxon's, and p_holm corrects for all these comparisons."
+        )
+        yield of_table(
+            "Paired comparisons of final SSE", pairs.sort_values("p_holm") if len(pairs) > MOST_ROWS else pairs, note
+        )
+    if "phases" in results.names and (phases := results.table("phases").dropna(subset="reached")).size:
+        groups = phases.groupby([*results.factors, "phase"], sort=False, dropna=False)
+        table = groups.agg(
+            mean_epochs=("epochs", "mean"), most_epochs=("epochs", "max"), share_reached=("reached", "mean")
+        )
+        yield of_table(
+            "Phases that end at a criterion", table.reset_index(), "One that missed its criterion ran to the cap."
+        )
+    if "absent" in results.names:
+        table = results.raw("absent").groupby(["diagnostic", "reason"]).size().rename("conditions").reset_index()
+        yield of_table("Diagnostics that do not apply", table)

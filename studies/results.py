@@ -1,0 +1,190 @@
+"""A finished results folder, as tables."""
+
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from curricula import InputError, checks
+from simnet import files
+from studies import schema
+from studies.study import presentation_of, read_toml
+
+FORMAT = 1
+PROVENANCE = "provenance.json"
+
+
+class NotRun(InputError):
+    """A table, claim or figure asks for something that the study does not hold."""
+
+
+def read_provenance(folder: Path) -> dict[str, Any]:
+    try:
+        provenance = json.loads((folder / PROVENANCE).read_text(encoding="utf-8"))
+        version, _, _ = int(provenance["format"]), provenance["keys"], provenance["engine_version"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{folder} is not a results folder: it has no {PROVENANCE} from simnet") from None
+    files.check_format(folder, version, FORMAT)
+    return provenance
+
+
+def save_table(folder: Path, name: str, table: pd.DataFrame) -> None:
+    (folder / "tables").mkdir(exist_ok=True)
+    with files.replacing(folder / "tables" / f"{name}.parquet") as partial:
+        table.to_parquet(partial, index=False)
+
+
+def labelled(table: pd.DataFrame, factors: pd.DataFrame) -> pd.DataFrame:
+    """With a column per factor in front, and `condition` last. A measure named like a factor gains `_value`."""
+    table = table.reset_index(drop=True).rename(columns={name: f"{name}_value" for name in factors})
+    order = sorted(table, key=lambda name: (name == "condition") - (name == "replication"))
+    return pd.concat([factors.iloc[table["condition"]].reset_index(drop=True), table[order]], axis=1)
+
+
+def write_csv(path: Path, table: pd.DataFrame, factors: pd.DataFrame | None = None) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+    table = table if factors is None else labelled(table, factors)
+    words = {
+        name: column.map({cell: inert(cell) for cell in column.unique()})
+        for name, column in table.items()
+        if column.dtype.kind == "O"
+    }
+    with files.replacing(path) as partial:
+        table.assign(**words).rename(columns=inert).to_csv(
+            partial, index=False, float_format="%.8g", lineterminator="\n"
+        )
+
+
+def matching(table: pd.DataFrame, where: schema.Selection) -> np.ndarray:
+    keep = np.ones(len(table), bool)
+    for name, wanted in where.items():
+        if name not in table:
+            raise NotRun(str(checks.unknown("factor", name, table)))
+        if isinstance(wanted, dict):
+            keep &= table[name].between(wanted.get("at_least", -np.inf), wanted.get("at_most", np.inf)).to_numpy()
+        else:
+            values = wanted if isinstance(wanted, list) else [wanted]
+            keep &= table[name].isin([*values, *map(str, values)]).to_numpy()
+    return keep
+
+
+class Results:
+    """Tables have a column per factor. `table(name)` gives any of `names`."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.provenance = read_provenance(self.folder)
+        if not self.provenance.get("complete"):
+            raise InputError(
+                f"the study in {self.folder} is not finished: simnet run {self.folder} --out {self.folder} resumes it"
+            )
+        self.presentation = presentation_of(read_toml(self.folder / "study.toml"))
+        self.names = sorted(path.stem for path in self.folder.glob("tables/*.parquet"))
+        self._tables: dict[str, pd.DataFrame] = {}
+
+    def raw(self, name: str) -> pd.DataFrame:
+        """A table with `condition`, the row of `factors`, in place of the factors."""
+        if name not in self._tables:
+            if name not in self.names:
+                raise NotRun(str(checks.unknown("table", name, self.names)))
+            self._tables[name] = self._parquet(f"tables/{name}.parquet")
+        return self._tables[name]
+
+    def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
+        try:
+            return pd.read_parquet(self.folder / name, **options)
+        except (OSError, ValueError) as error:
+            raise NotRun(f"cannot read {self.folder / name} ({error}): running the study again rebuilds it") from None
+
+    def table(self, name: str) -> pd.DataFrame:
+        return labelled(self.raw(name), self.factors)
+
+    @cached_property
+    def factors(self) -> pd.DataFrame:
+        return self.raw("conditions").drop(columns="world").reindex(range(len(self.raw("conditions"))))
+
+    @cached_property
+    def networks(self) -> pd.DataFrame:
+        """One row per network, or per champion."""
+        return self.table("networks")
+
+    @cached_property
+    def tasks(self) -> pd.DataFrame:
+        return self.table("tasks")
+
+    @property
+    def final(self) -> pd.DataFrame:
+        """What `final.csv` holds."""
+        return self.networks if self.provenance["final"] == "networks" else self.tasks
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """All of `history.parquet`. For part of a large one, use `history_of`."""
+        return self._parquet("history.parquet")
+
+    def history_of(self, **values: Any) -> pd.DataFrame:
+        """The history of the rows with these values, such as `condition=3, replication=0`."""
+        return self._parquet("history.parquet", filters=[(name, "==", value) for name, value in values.items()])
+
+    @cached_property
+    def claims(self) -> pd.DataFrame:
+        """A verdict on each published value and claim."""
+        from studies.verdicts import judge
+
+        return judge(self)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        from studies.statistics import paired_comparisons
+
+        return paired_comparisons(self.values("sse"), self.factors)
+
+    def values(
+        self, measure: str, quantity: schema.Quantity | None = None, where: schema.Selection | None = None
+    ) -> pd.DataFrame:
+        """The selected networks that neither diverged nor were excluded, with the measure as `value`."""
+        quantity = quantity or schema.Quantity()
+        table = self.networks if quantity.task is None else self.tasks
+        if measure not in table:
+            raise NotRun(str(checks.unknown("measure", measure, table)))
+        where = ({} if quantity.task is None else {"task": quantity.task}) | quantity.where | (where or {})
+        keep = matching(table, where | {"status": "ok"} | ({"excluded": False} if "excluded" in table else {}))
+        table = table[keep & table[measure].notna()]
+        return table.assign(
+            value=(table[measure] if quantity.under is None else table[measure] < quantity.under).astype(float)
+        )
+
+    def summary(self, measure: str = "sse") -> pd.DataFrame:
+        """Per condition: the mean with its 95% interval, the median, and the counts that were left out."""
+        from studies.statistics import summarise
+
+        networks = self.raw("networks")
+        counts = {
+            "diverged": networks["status"] != "ok",
+            **({"excluded": networks["excluded"]} if "excluded" in networks else {}),
+        }
+        table = summarise(self.values(measure), ["condition"]).set_index("condition")
+        return (
+            self.factors.join(table, rsuffix="_value")
+            .join(pd.DataFrame(counts).groupby(networks["condition"]).sum())
+            .fillna({"n": 0})
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.presentation.title}: final SSE\n{self.summary().to_string(index=False, max_rows=40, float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return "<p>Final SSE</p>" + self.summary().to_html(index=False, max_rows=40, float_format="{:.4g}".format)
+
+
+def load(folder: str | os.PathLike[str]) -> Results:
+    """Open a results folder."""
+    return Results(folder)

@@ -1,0 +1,185 @@
+"""A results folder as a store of finished units: who owns it, what it holds, and adding to it."""
+
+import contextlib
+import datetime
+import hashlib
+import importlib.metadata
+import json
+import platform
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+import tomli_w
+
+from curricula import InputError
+from simnet import files
+from simnet.cohort import ENGINE_VERSION
+from studies import building
+from studies.results import FORMAT, PROVENANCE, read_provenance
+from studies.study import Study
+from studies.units import Columns, Tables, Unit
+
+_LOCK = ".simnet-lock"
+_PACKAGES = ("simnet-curricula", "numpy", "numba", "llvmlite", "pandas", "scipy", "deap")
+
+
+class Stored(NamedTuple):
+    key: str
+    part: int
+    start: int
+    stop: int
+
+
+def conflict(folder: Path, study: Study) -> str | None:
+    """Why the study may not go into this folder. It may if the folder is empty, or holds some of its conditions."""
+    if not folder.exists():
+        return None
+    if not folder.is_dir():
+        return "it is a file"
+    if not (folder / PROVENANCE).exists():
+        foreign = [
+            path.name for path in folder.iterdir() if path.name != _LOCK and not path.name.endswith(files.PARTIAL)
+        ]
+        return f"it holds other files, such as {min(foreign)!r}" if foreign else None
+    try:
+        stored = read_provenance(folder)
+    except InputError as error:
+        return str(error)
+    if stored["engine_version"] != ENGINE_VERSION:
+        return "it was trained by another version of the engine"
+    if not set(stored["keys"]) <= {each.job.key for each in study.conditions}:
+        return "it holds a different study: a setting, the seed or the data differ, or a condition is gone"
+    return None
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system drops this lock when the process dies, so a killed run leaves no stale one."""
+    lock = filelock.FileLock(folder / _LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{folder} is busy: another run is writing to it") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Store:
+    def __init__(self, folder: Path, study: Study) -> None:
+        self.folder, self.study = folder, study
+        self.units: dict[Path, list[Stored]] = {}
+        self.columns: dict[str, dict[str, None]] = defaultdict(dict)
+        """The columns that each table has in any unit."""
+        self.damaged = 0
+        self._spans: dict[tuple[str, int], list[tuple[int, int, Path]]] = defaultdict(list)
+        self._mutex = threading.Lock()
+
+    def check(self) -> None:
+        if cause := conflict(self.folder, self.study):
+            raise InputError(f"cannot use {self.folder}, because {cause}. Choose another folder with --out")
+
+    def scan(self) -> None:
+        """Find the finished units. One that is damaged, or that repeats another's work, is dropped."""
+        for path in sorted(self.folder.glob("units/*.npz")):
+            try:
+                header, _ = files.read_arrays(path, "a unit", FORMAT)
+                pieces = [Stored(*piece) for piece in header["pieces"]]
+                sound = all(range(p.start, p.stop) in self.missing(p.key, p.part, p.stop, p.start) for p in pieces)
+            except InputError:
+                sound = False
+            if sound:
+                self._note(path, pieces, header)
+            else:
+                path.unlink()
+                self.damaged += 1
+
+    def begin(self, **facts: Any) -> None:
+        """Claim the folder, and record the study so that it can be rerun from here."""
+        self.record(complete=False, **facts)
+        for path in self.folder.rglob(f"*{files.PARTIAL}"):
+            path.unlink()
+        (self.folder / "units").mkdir(exist_ok=True)
+        files.write_text(self.folder / "study.toml", tomli_w.dumps(self._with_own_data(self.study.document)))
+
+    def record(self, **facts: Any) -> None:
+        packages = [*_PACKAGES, *(["torch"] if "torch" in sys.modules else [])]
+        provenance = {
+            "format": FORMAT,
+            "engine_version": ENGINE_VERSION,
+            "written": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            **facts,
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+            "packages": {name: importlib.metadata.version(name) for name in packages},
+            "data": {each.env.digest: each.world for each in self.study.conditions},
+            "keys": [each.job.key for each in self.study.conditions],
+        }
+        files.write_text(self.folder / PROVENANCE, json.dumps(provenance, indent=1) + "\n")
+
+    def _with_own_data(self, node: Any, key: str = "") -> Any:
+        if key == "environment":
+            return building.with_files(node, self._copy)
+        if not isinstance(node, dict) or key in ("tables", "claims", "figures"):
+            return node
+        return {
+            name: self._with_own_data(each, "environment" if key == "environments" else name)
+            for name, each in node.items()
+        }
+
+    def _copy(self, name: str) -> str:
+        if not (source := self.study.folder / name).is_file():  # a default that every level overrides
+            return name
+        content = source.read_bytes()
+        relative = Path("data", hashlib.sha256(content).hexdigest()[:12], source.name)
+        (self.folder / relative).parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(self.folder / relative) as partial:
+            partial.write_bytes(content)
+        return relative.as_posix()
+
+    def missing(self, key: str, part: int, stop: int, start: int = 0) -> list[range]:
+        """The replications that no unit holds."""
+        gaps = []
+        for first, end, _ in [*sorted(self._spans.get((key, part), [])), (stop, stop, None)]:
+            if start < min(first, stop):
+                gaps.append(range(start, min(first, stop)))
+            start = max(start, end)
+        return gaps
+
+    def add(self, unit: Unit, tables: Tables) -> None:
+        pieces = [Stored(piece.job.key, unit.part, piece.start, piece.stop) for piece in unit.pieces]
+        header = {"format": FORMAT, "pieces": pieces, "tables": {name: list(table) for name, table in tables.items()}}
+        arrays = {f"{name}{i}": column for name, table in tables.items() for i, column in enumerate(table.values())}
+        path = self.folder / "units" / f"{files.fingerprint(pieces)}.npz"
+        files.write_arrays(path, header, **arrays)
+        self._note(path, pieces, header)
+
+    def _note(self, path: Path, pieces: list[Stored], header: dict[str, Any]) -> None:
+        with self._mutex:
+            self.units[path] = pieces
+            for piece in pieces:
+                self._spans[piece.key, piece.part].append((piece.start, piece.stop, path))
+            for name, columns in header["tables"].items():
+                self.columns[name] |= dict.fromkeys(columns)
+
+    def read(self, path: Path) -> Tables:
+        header, arrays = files.read_arrays(path, "a unit", FORMAT)
+        return {
+            name: {c: arrays[f"{name}{i}"] for i, c in enumerate(columns)} for name, columns in header["tables"].items()
+        }
+
+    def state(self, key: str, part: int, runs: range) -> Columns:
+        """The generation with which these runs ended a part."""
+        parts = []
+        for start, stop, path in sorted(self._spans[key, part]):
+            if start < runs.stop and runs.start < stop:
+                rows = slice(max(runs.start - start, 0), runs.stop - start)
+                parts.append({name: column[rows] for name, column in self.read(path)["state"].items()})
+        return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}

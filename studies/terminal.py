@@ -1,0 +1,88 @@
+"""What the command shows."""
+
+from typing import Any
+
+import pandas as pd
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from studies.planning import Estimate
+from studies.report import sections
+from studies.results import Results
+from studies.running import Watcher
+from studies.study import Study
+
+
+def _console(**options: Any) -> Console:
+    """Users' text is never read as markup."""
+    return Console(markup=False, highlight=False, emoji=False, **options)
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{max(seconds, 1):.0f} s"
+        if seconds < 100
+        else f"{seconds / 60:.0f} min"
+        if seconds < 6000
+        else f"{seconds / 3600:,.1f} h"
+    )
+
+
+class Progress(Watcher):
+    def __init__(self, study: Study) -> None:
+        self.study, console = study, _console(stderr=True)
+        columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+        self.bar = progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.bar.live.is_started:
+            self.bar.stop()
+
+    def planned(self, estimate: Estimate, workers: int, redone: int) -> None:
+        plan = f"{len(self.study.conditions):,} conditions, {estimate.networks:,} networks to train"
+        notes = {
+            f"{estimate.total - estimate.networks:,} are stored already": estimate.networks < estimate.total,
+            f"{redone} damaged units will be redone": redone,
+            f"{self.study.left_out} combinations of module sizes do not fit and are left out": self.study.left_out,
+            f"about {_duration(estimate.seconds / max(workers, 1))} on {workers} CPU cores": estimate.networks
+            and workers,
+            "waiting for the cluster's first worker": not workers,
+        }
+        self.bar.console.print(
+            "; ".join([plan, *(note for note, applies in notes.items() if applies)]) + ".", soft_wrap=True
+        )
+        self.task = self.bar.add_task("", total=estimate.networks)
+        self.bar.start()
+
+    def trained(self, networks: int) -> None:
+        self.bar.update(self.task, completed=networks)
+
+
+def _print(section: sections.Section) -> None:
+    table, console = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0)), _console()
+    if not console.is_terminal:
+        console.width = 400
+    for name in section.header:
+        table.add_column(Text(name), overflow="fold")
+    for row in section.rows:
+        table.add_row(*map(Text, row))
+    console.print(Text(f"\n{section.title}", style="bold"), table, sep="\n")
+    if section.note:
+        console.print(section.note, soft_wrap=True)
+
+
+def show(results: Results) -> None:
+    for section in sections.for_terminal(results):
+        _print(section)
+    print(f"\n{sections.census(results)}\nReport: {results.folder / 'report.html'}")
+
+
+def show_comparison(table: pd.DataFrame) -> None:
+    for measure, rows in table.groupby("measure", sort=False):
+        shown = rows[["folder", "condition", "n", "mean", "low", "high", "left_out", "difference", "p_holm"]]
+        _print(sections.of_table(str(measure), shown.dropna(axis=1, how="all")))
