@@ -52,7 +52,8 @@ def _parts(field: str, parts: Any) -> tuple[Units | Connections, ...]:
 class Phase:
     """A stretch of teaching. `tasks=None` teaches them all.
 
-    `until_sse` ends the phase, for each network on its own, once its tasks' summed SSE is that low; `epochs` is the cap.
+    `until_sse` ends the phase, for each network on its own, once its tasks' summed SSE is that low.
+    `epochs` is then the cap.
     `arity` is the most tasks cued at once.
     `interleave` presents a pattern once for each of its tasks, instead of teaching them together.
     `rehearse` names old tasks that are taught on a `share` of their patterns. Each network keeps its own random

@@ -1,6 +1,7 @@
 """From one generation's genes and scores to the next generation's genes."""
 
 import itertools
+from array import array
 
 import numpy as np
 
@@ -15,7 +16,9 @@ WORST = 1e300
 def individuals(search: Search, genes: list[np.ndarray], errors: np.ndarray, costs: np.ndarray) -> list[Individual]:
     failed = ~np.isfinite(errors)
     scores = np.where(failed, WORST, [errors, costs] if search.selection == "nsga2" else [errors]).T.tolist()
-    population = [Individual(blocks) for blocks in zip(*(block.tolist() for block in genes))]
+    population = [
+        Individual(blocks) for blocks in zip(*([array("d", row.tobytes()) for row in block] for block in genes))
+    ]
     for individual, values in zip(population, scores):
         individual.fitness = (Fitness if search.selection == "nsga2" else Error)(values)
     return population
@@ -57,4 +60,4 @@ def breed(search: Search, world: World, population: list[Individual], operators:
     for child in offspring:
         for gene, block in zip(search.genes, child):
             gene.mutate(world, block, operators)
-    return [np.array(blocks, np.float64) for blocks in zip(*kept, *offspring)]
+    return [np.frombuffer(b"".join(blocks)).reshape(len(blocks), -1) for blocks in zip(*kept, *offspring)]

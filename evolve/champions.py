@@ -54,6 +54,8 @@ def last_generation(runs: Runs, last: Generation, at: int) -> pd.DataFrame:
     """Every individual on fresh lives. `front` marks those that none beats in both error and connections."""
     table = _retried(runs, last, at, np.arange(runs.search.population), JUDGING)
     search = replace(runs.search, selection="nsga2", population=max(8, runs.search.population))
-    population = individuals(search, [np.arange(len(table))[:, None]], *table[["fitness", "connections"]].to_numpy().T)
-    front = [each[0][0] for each in tools.sortNondominated(population, len(table), first_front_only=True)[0]]
+    population = individuals(
+        search, [np.arange(len(table), dtype=float)[:, None]], *table[["fitness", "connections"]].to_numpy().T
+    )
+    front = [int(each[0][0]) for each in tools.sortNondominated(population, len(table), first_front_only=True)[0]]
     return table.assign(individual=table.index, front=table.index.isin(front) & table["fitness"].notna())

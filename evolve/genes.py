@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from curricula import Curriculum, Environment, InputError, Phase, checks
-from evolve.operators import Operators
+from evolve.operators import Genes, Operators
 from simnet import Architecture, Backprop
 from simnet.architecture import Shape, feeds, output_groups
 
@@ -64,7 +64,7 @@ class Gene(ABC):
         """(individual, gene) for the first generation."""
 
     @abstractmethod
-    def mutate(self, world: World, genes: list[float], operators: Operators) -> None: ...
+    def mutate(self, world: World, genes: Genes, operators: Operators) -> None: ...
 
     @abstractmethod
     def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None: ...
@@ -88,8 +88,8 @@ class Allocation(Gene):
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(_subsets(len(world.env.groups), "tasks"), size=(count, world.shape.sizes[-2])) + 1
 
-    def mutate(self, world: World, genes: list[float], operators: Operators) -> None:
-        operators.mutation.mutUniformInt(genes, 1, 2 ** len(world.env.groups) - 1, self.mutation)
+    def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
+        operators.vary(genes, self.mutation, operators.mutation.mutUniformInt, 1, 2 ** len(world.env.groups) - 1)
 
     def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
         top = world.shape.split(bodies.wiring)[-1]
@@ -100,8 +100,8 @@ class Allocation(Gene):
 class Wiring(Gene):
     """Whether each single connection exists. `density` is the share that do at first."""
 
-    mutation: float = 0.005
-    density: float = 0.8
+    mutation: float = 0.002
+    density: float = 0.9
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,8 +110,8 @@ class Wiring(Gene):
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.random((count, len(world.by_unit(biases=False)))) < self.density
 
-    def mutate(self, world: World, genes: list[float], operators: Operators) -> None:
-        operators.mutation.mutFlipBit(genes, self.mutation)
+    def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
+        operators.vary(genes, self.mutation, operators.mutation.mutFlipBit)
 
     def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
         bodies.wiring[:, world.by_unit(biases=False)] &= genes > 0
@@ -131,8 +131,8 @@ class Weights(Gene):
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(-world.rule.spread, world.rule.spread, (count, int(world.wiring.sum())))
 
-    def mutate(self, world: World, genes: list[float], operators: Operators) -> None:
-        operators.mutation.mutGaussian(genes, 0.0, self.step, self.mutation)
+    def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
+        operators.vary(genes, self.mutation, operators.mutation.mutGaussian, 0.0, self.step)
 
     def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
         bodies.weights = np.zeros(bodies.wiring.shape, np.float32)
@@ -162,8 +162,8 @@ class Learning(Gene):
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.random((count, len(self._ranges())))
 
-    def mutate(self, world: World, genes: list[float], operators: Operators) -> None:
-        operators.mutation.mutPolynomialBounded(genes, _CROWDING, 0.0, 1.0, self.mutation)
+    def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
+        operators.vary(genes, self.mutation, operators.mutation.mutPolynomialBounded, _CROWDING, 0.0, 1.0)
 
     def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
         values = {name: low + (high - low) * gene for (name, (low, high)), gene in zip(self._ranges().items(), genes.T)}
@@ -188,7 +188,7 @@ class Schedule(Gene):
         tasks = rng.integers(_subsets(len(world.env.tasks), "tasks"), size=(count, self.phases)) + 1
         return np.stack([tasks, rng.random(tasks.shape)], axis=2).reshape(count, -1)
 
-    def mutate(self, world: World, genes: list[float], operators: Operators) -> None:
+    def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
         (genes[::2],) = operators.mutation.mutUniformInt(genes[::2], 1, 2 ** len(world.env.tasks) - 1, self.mutation)
         (genes[1::2],) = operators.mutation.mutPolynomialBounded(genes[1::2], _CROWDING, 0.0, 1.0, self.mutation)
 

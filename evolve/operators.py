@@ -1,8 +1,11 @@
 """DEAP's selection and variation, on a generator of their own."""
 
 import importlib.util
+import math
 import random
+from collections.abc import Callable, MutableSequence
 from types import ModuleType
+from typing import Any
 
 from deap import base
 
@@ -17,8 +20,11 @@ class Error(base.Fitness):
     weights = (-1.0,)
 
 
-class Individual(list[list[float]]):
-    """One list of numbers for each kind of gene."""
+Genes = MutableSequence[float]
+
+
+class Individual(list[Genes]):
+    """One `array.array` for each kind of gene. Its slices are copies, as DEAP's crossover needs; NumPy's are not."""
 
     fitness: base.Fitness
 
@@ -42,6 +48,15 @@ class Operators:
         spec.loader.exec_module(module)
         module.__dict__["random"] = self.rng
         return module
+
+    def vary(self, genes: Genes, chance: float, operator: Callable[..., Any], *options: float) -> None:
+        """A DEAP mutation on each gene with this chance. Drawing the gaps between hits spares a draw per gene."""
+        hits, at, rate = [], -1, -math.log1p(-chance) if chance < 1 else math.inf
+        while chance and (at := at + 1 + int(min(self.rng.expovariate(rate), len(genes)))) < len(genes):
+            hits.append(at)
+        if hits:
+            for at, value in zip(hits, operator([genes[at] for at in hits], *options, indpb=1.0)[0]):
+                genes[at] = value
 
     def seed(self, seed: int, replication: int, generation: int) -> None:
         """Each generation of each run has its own stream, so a checkpoint needs no generator's state."""

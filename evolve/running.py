@@ -53,7 +53,8 @@ class Evolution:
         return plots.overview(self.runs.world.env, self.generations, self.champions[0].architecture, self.population)
 
     def __repr__(self) -> str:
-        return f"Champions after {self.last.number + 1} generations:\n{self.final.to_string(index=False, float_format='{:.3g}'.format)}"
+        table = self.final.to_string(index=False, float_format="{:.3g}".format)
+        return f"Champions after {self.last.number + 1} generations:\n{table}"
 
     def _repr_html_(self) -> str:
         return self.final.to_html(index=False, float_format="{:.3g}".format)

@@ -25,7 +25,7 @@ NAMED = {
 """Tables of named levels, with the factor that each makes and the setting that its levels give."""
 
 _NEVER_SWEPT = re.compile(
-    r"environment\.(tasks|test)\..*|architecture\.masks|curriculum\.\d+\.(freeze|lesion)|diagnostics\..*"
+    r"environment\.(tasks|test)\..*|architecture\.masks|curriculum\.\d+\.(freeze|lesion)|diagnostics.*"
 )
 _LISTS = re.compile(
     r"environment\.(inputs|labels|tasks)|architecture\.layers|curriculum\.\d+\.(tasks|rehearse)"

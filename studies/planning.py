@@ -95,7 +95,7 @@ class Planner:
         if disk * share > free:
             advice = "raise record_every, set recorded, or lower replications"
             raise InputError(
-                f"{folder} needs about {disk * share / 2**30:,.2f} GB of disk, and {free / 2**30:,.2f} is free: {advice}"
+                f"{folder} needs {disk * share / 2**30:,.2f} GB of disk, and {free / 2**30:,.2f} is free: {advice}"
             )
 
     def ready(self, store: Store) -> list[tuple[Environment, Unit]]:

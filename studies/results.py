@@ -179,7 +179,8 @@ class Results:
         )
 
     def __repr__(self) -> str:
-        return f"{self.presentation.title}: final SSE\n{self.summary().to_string(index=False, max_rows=40, float_format='{:.4g}'.format)}"
+        table = self.summary().to_string(index=False, max_rows=40, float_format="{:.4g}".format)
+        return f"{self.presentation.title}: final SSE\n{table}"
 
     def _repr_html_(self) -> str:
         return "<p>Final SSE</p>" + self.summary().to_html(index=False, max_rows=40, float_format="{:.4g}".format)

@@ -69,7 +69,7 @@ def signed_rank(differences: np.ndarray) -> np.ndarray:
 
 
 def paired_comparisons(table: pd.DataFrame, factors: pd.DataFrame) -> pd.DataFrame:
-    """Conditions that differ in one factor, paired by replication. Final errors are far from normal, so ranks are tested."""
+    """Conditions that differ in one factor, paired by replication. Errors are far from normal, so test ranks."""
     pairs = []
     for factor in factors:
         others = [factors[name] for name in factors if name != factor] or np.zeros(len(factors))

@@ -44,7 +44,7 @@ class Progress(Watcher):
             self.bar.stop()
 
     def planned(self, estimate: Estimate, workers: int, redone: int) -> None:
-        plan = f"{len(self.study.conditions):,} conditions, {estimate.networks:,} networks to train"
+        plan = f"{estimate.networks:,} networks to train"
         notes = {
             f"{estimate.total - estimate.networks:,} are stored already": estimate.networks < estimate.total,
             f"{redone} damaged units will be redone": redone,

@@ -1,8 +1,8 @@
 """Where everything lies in a thread's workspace.
 
 A vector holds `units` units of each of `networks` networks, so unit `u` of network `n` is element
-`u * networks + n` of a layer. The split depends on the network and its data alone. That fixes the order of every sum, and so a
-network's result does not depend on its neighbours.
+`u * networks + n` of a layer. The split depends on the network and its data alone. That fixes the order of every
+sum, and so a network's result does not depend on its neighbours.
 """
 
 import functools

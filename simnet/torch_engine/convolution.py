@@ -86,7 +86,7 @@ class ConvolutionalStack:
             """The control term and the bias, as (network, channel, *pixels[:-1], context, 1, pixels[-1])."""
             term = torch.baddbmm(parameters[9 + 2 * layer][:, None], control, parameters[8 + 2 * layer])
             term = term.view(networks, contexts, biases[layer].shape[1], -1) + biases[layer][:, None, :, None]
-            return term.unflatten(3, pixels).movedim(1, -2).unsqueeze(-2)
+            return term.unflatten(3, pixels).movedim(1, -2).contiguous().unsqueeze(-2)
 
         images = F.pad(x.reshape(networks, -1, body.images, body.side, body.side), (1, 1, 1, 1))
         patches = (
@@ -98,7 +98,7 @@ class ConvolutionalStack:
         )
         first = (pooled.sum(1) + offset(0, half**2)).relu_()
 
-        planes = first.view(networks * wide, -1, half, half).transpose(0, 1).contiguous()
+        planes = first.reshape(networks * wide, -1, half, half).transpose(0, 1).contiguous()
         code = F.max_pool2d(F.conv2d(planes, weights[1].flatten(0, 1), padding=1, groups=networks), 2).transpose(0, 1)
         code = (code.reshape(networks, body.CODE, contexts, samples, -1).contiguous() + offset(1, half**2 // 4)).relu_()
 

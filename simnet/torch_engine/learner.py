@@ -11,7 +11,7 @@ from simnet.architecture import Architecture, Autoencoder
 from simnet.bodies import Body, Dense
 from simnet.cohort import Cohort
 from simnet.rules import Adam, Backprop
-from simnet.syllabus import ABSENT, PLASTIC, Stage
+from simnet.syllabus import ABSENT, FROZEN, PLASTIC, Stage
 from simnet.torch_engine.convolution import ConvolutionalStack
 from simnet.torch_engine.material import Material
 from simnet.torch_engine.models import CACHED, DenseStack, default_start, tensor
@@ -67,17 +67,24 @@ class Learner:
     @torch.no_grad()
     def enter(self, stage: Stage) -> None:
         """Take a stage's settings, lesions and frozen weights."""
-        rule, group = stage.rule, self.optimiser.param_groups[0]
-        group.update(
-            {"lr": rule.rate, "weight_decay": rule.l2} if isinstance(rule, Adam) else {"momentum": rule.momentum}
-        )
+        rule, group, env = stage.rule, self.optimiser.param_groups[0], self.material.env
         self.rule, self.held = rule, []
+        if isinstance(rule, Adam):
+            # Old moments would push an untaught module on, and give a newly taught one oversized steps.
+            self.optimiser.state.clear()
+            group.update(lr=rule.rate, weight_decay=rule.l2)
+        else:
+            group.update(momentum=rule.momentum)
         if not isinstance(self.cohort.full, Architecture):
             return
-        wiring = self.cohort.full.wiring(self.material.env) if self.cohort.wiring is None else self.cohort.wiring
-        states = np.broadcast_to(
-            wiring * (PLASTIC if stage.states is None else stage.states), (len(self.cohort), self.body.size)
-        )
+        wiring = self.cohort.full.wiring(env) if self.cohort.wiring is None else self.cohort.wiring
+        states = np.ones((len(self.cohort), 1), np.uint8) * wiring * (PLASTIC if stage.states is None else stage.states)
+        if isinstance(rule, Adam) and not env.cued:  # L2 must not wear down what no taught task can reach
+            reached = env.taught([task for task, on in zip(env.tasks, stage.taught) if on]).any(0)[None, None]
+            shape = self.cohort.full.shape(env)
+            for matrix, below in zip(shape.split(states)[::-1], shape.sizes[-2::-1]):
+                matrix[(matrix == PLASTIC) & ~reached] = FROZEN
+                reached = ((matrix[:, :below] != ABSENT) & reached).any(2)[:, None]
         for parameter, state, present, initial in zip(
             self.parameters, self._tensors(states, states), self.present, self.initial
         ):
@@ -87,7 +94,7 @@ class Learner:
                 self.held.append((parameter, state == PLASTIC, parameter.clone()))
 
     def step(self, lessons: Tensor) -> None:
-        networks, contexts, samples = lessons.shape
+        _, contexts, samples = lessons.shape
         scale = (
             1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else self.rule.rate
         )
@@ -105,7 +112,7 @@ class Learner:
                         moment.mul_(plastic)
 
     def stepper(self) -> Callable[[Tensor], None]:
-        """`step` for one stage. On a GPU these networks are bound by kernel launches, so Adam's step becomes a graph."""
+        """`step` for one stage. On a GPU, kernel launches take most of the time, so Adam's step becomes a graph."""
         if self.device.type != "cuda" or not isinstance(self.rule, Adam):
             return self.step
         graph, side, captured, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), [], 0

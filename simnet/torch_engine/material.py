@@ -54,7 +54,7 @@ class Material:
 
 
 def batches(env: Environment, stage: Stage, keys: np.ndarray, epoch: int, sample: int) -> np.ndarray:
-    """An epoch's lessons as (step, network, context, sample). What does not fill a batch waits for another epoch."""
+    """An epoch's lessons as (step, network, context, sample). The epoch's first ones fill up its last batch."""
     rule, entries, offsets = stage.rule, stage.teaching.entries, np.zeros(1, np.int64)
     if isinstance(rule, Adam) and env.cued:
         if stage.phase.share < 1:
@@ -65,5 +65,6 @@ def batches(env: Environment, stage: Stage, keys: np.ndarray, epoch: int, sample
     for key, row in zip(keys, order):
         count = streams.fill_epoch(key, epoch, sample, entries, stage.rehearsals, rule.shuffle, row)
     samples = max(1, min(rule.batch if isinstance(rule, Adam) else 1, count) // len(offsets))
-    lessons = order[:, : count - count % (samples * len(offsets))].reshape(len(keys), -1, len(offsets), samples)
+    filled = np.arange(count + -count % (samples * len(offsets))) % count
+    lessons = order[:, filled].reshape(len(keys), -1, len(offsets), samples)
     return lessons.swapaxes(0, 1) + offsets[:, None]

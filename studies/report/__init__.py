@@ -75,7 +75,7 @@ def default_figures(results: Results) -> list[schema.Figure]:
 
 
 _CAPTIONS = {
-    "curves": "Means with 95% intervals. Dotted vertical lines mark the ends of phases. Of many conditions, an even choice is drawn.",
+    "curves": "Means with 95% intervals. Dotted vertical lines, if any, mark the ends of phases.",
     "spread": "Dots are networks, the bar is the middle half, and the diamond is the mean with its 95% interval.",
     "line": "Means with 95% intervals.",
     "generations": "Population values, averaged over runs. Bands span the runs.",
@@ -104,8 +104,8 @@ def _draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
     }
     stem = f"figures/{number:02}-" + "-".join(re.findall(r"[a-z0-9]+", spec.title.lower())[:6])[:60]
     images = {"png": io.BytesIO(), "svg": io.BytesIO()}
-    with matplotlib.rc_context(canvas.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such text, for the viewer's own fonts
+    with matplotlib.rc_context(canvas.STYLE), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", canvas.Thinned)
         try:
             figure = painters[spec.kind](results, spec)
         except NotRun as error:
@@ -118,5 +118,6 @@ def _draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
     for suffix, image in images.items():
         with files.replacing(results.folder / f"{stem}.{suffix}") as partial:
             partial.write_bytes(image.getvalue())
-    caption = f"{spec.caption} {_CAPTIONS.get(spec.kind, '')}".strip()
+    thinned = dict.fromkeys(str(each.message) for each in caught if each.category is canvas.Thinned)
+    caption = " ".join(filter(None, [spec.caption, _CAPTIONS.get(spec.kind), *thinned]))
     return Drawn(spec.title, caption, base64.b64encode(images["png"].getvalue()).decode(), stem)

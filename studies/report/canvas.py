@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,6 +46,10 @@ _NAMES = {
 }
 
 
+class Thinned(UserWarning):
+    """A figure shows only some of what was selected. Its caption says so."""
+
+
 def name(measure: str) -> str:
     return " ".join(_NAMES.get(word, word) for word in measure.replace("2task", "2-task").split("_"))
 
@@ -68,7 +73,9 @@ def split(table: pd.DataFrame, by: Sequence[str], most: int = MOST_PANELS) -> li
         return [("", table)]
     groups = table.groupby(list(by), sort=False, dropna=False, observed=True).ngroup().to_numpy()
     count = groups.max() + 1
-    kept = range(count) if count <= most else [round(i * (count - 1) / (most - 1)) for i in range(most)]
+    if count > most:
+        warnings.warn(f"Of {count:,} groups by {', '.join(by)}, an even choice of {most} is drawn.", Thinned, 2)
+    kept = range(count) if count <= most else [round(i * (count - 1) / max(most - 1, 1)) for i in range(most)]
     parts = [table[groups == i] for i in kept]
     return [(describe(part[list(by)].head(1).reset_index(drop=True))[0], part) for part in parts]
 

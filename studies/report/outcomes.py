@@ -141,7 +141,8 @@ def heatmap(results: Results, spec: schema.Figure) -> Figure:
     if spec.minus:
         other = statistics.summarise(results.values(measure, spec, spec.minus), keys)
         table = table.assign(mean=table["mean"].to_numpy() - table[keys].merge(other, how="left")["mean"].to_numpy())
-        label = f"{label}: {', '.join(str(spec.where.get(key, 'all')) for key in spec.minus)} − {', '.join(map(str, spec.minus.values()))}"
+        minuend = ", ".join(str(spec.where.get(key, "all")) for key in spec.minus)
+        label = f"{label}: {minuend} − {', '.join(map(str, spec.minus.values()))}"
     parts = canvas.split(table.dropna(subset="mean"), spec.panels)
     top = max(table["mean"].abs().max(), 1e-9)
     low = -top if spec.minus else table["mean"].min()

@@ -44,7 +44,7 @@ def _range(low: float, high: float) -> str:
 def census(results: Results) -> str:
     networks = results.raw("networks")
     noun = "evolution runs" if "generations" in results.names else "networks"
-    excluded = f", {networks['excluded'].sum():,} excluded" if "excluded" in networks else ""
+    excluded = f", {count:,} excluded" if (count := networks.get("excluded", pd.Series()).sum()) else ""
     diverged = (networks["status"] != "ok").sum()
     return f"{len(networks):,} {noun}, {diverged:,} diverged{excluded}." + " Means leave those out." * bool(
         diverged or excluded
@@ -103,7 +103,7 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
     if len(spec.measures) == 1:
         table, paper = first.drop(columns=["median", *(["sd"] if spec.published else [])]), papers[spec.measures[0]]
         if spec.published:
-            table["paper"] = pd.Series({i: v.published for i, v in paper.items()}, dtype=float)
+            table["paper"] = pd.Series({i: f"{v.published:g}" for i, v in paper.items()}, dtype=object)
             table["verdict"] = pd.Series(
                 {i: ", ".join(filter(None, [v.verdict, v.detail])) for i, v in paper.items()}, dtype=object
             )
@@ -114,7 +114,7 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
         table[measure] = [
             _cell(row, papers[measure].get(i)) for i, row in enumerate(ours[["mean", "low"]].itertuples())
         ]
-    key = "Cells are ours / the paper's, then the distance in the paper's standard deviations; * marks a value that differs."
+    key = "Cells are ours / the paper's (the distance in its standard deviations). * marks a value that differs."
     return of_table(
         spec.title, table, f"{key if spec.published else 'Cells are means ± their 95% margin.'} {spec.note}".strip()
     )

@@ -1,5 +1,6 @@
 """The multitask paper's networks as anyone would write them: one `nn.Module`, trained alone."""
 
+import itertools
 import time
 
 import torch
@@ -11,7 +12,7 @@ class Classifier(nn.Module):
     def __init__(self, size, inputs=784, depth=4):
         super().__init__()
         sizes = [inputs, *[size] * depth, 4]
-        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in zip(sizes, sizes[1:]))
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in itertools.pairwise(sizes))
         self.controls = nn.ModuleList(nn.Linear(4, b) for b in sizes[1:])
 
     def forward(self, x, control):

@@ -1,0 +1,164 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import curricula
+import simnet
+from curricula import Connections, Phase, Units
+from simnet import Backprop, streams
+from simnet.numba_engine import packing
+from simnet.numba_engine.layout import Arrangement
+from tests import reference
+from tests.samples import random_environment
+
+PLAN = [Phase("t0", 3), Phase(None, 3), Phase("t1", 2)]
+
+
+def check(env, architecture, plan, rule, surgery=None, count=3, **options):
+    run = simnet.train(env, architecture, plan, rule=rule, replications=count, seed=5, **options)
+    shape = run.cohort.full.shape(env)
+    masks = shape.split(run.cohort.full.wiring(env))
+    for k, key in enumerate(streams.keys(5, range(count))):
+        weights, history = reference.train(env, masks, plan, rule, key, surgery)
+        for (w, b), expected in zip(run.weights, weights):
+            np.testing.assert_allclose(np.vstack([w[k], b[k]]), expected, atol=3e-4, rtol=1e-4)
+            assert np.all(w[k][expected[:-1] == 0] == 0)
+        ours = run.history.query("replication == @k")[["sse", "aae", "mae", "mistaken"]].to_numpy()
+        np.testing.assert_allclose(ours, history.reshape(-1, 4), atol=3e-4, rtol=3e-4)
+    return run
+
+
+def force(monkeypatch, networks, sparse):
+    monkeypatch.setattr(packing, "choose", lambda shape, on: Arrangement(networks, sparse and on is not None, 1))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_shapes_masks_and_curricula(seed):
+    rng = np.random.default_rng(seed)
+    widths, hidden = rng.integers(1, 7, rng.integers(1, 5)), rng.integers(1, 24, rng.integers(1, 4))
+    env = random_environment(rng, rng.integers(1, 12), rng.integers(1, 50), widths, rng.choice([0.1, 1]), seed % 3 == 0)
+    sizes = [env.n_inputs, *hidden, env.n_outputs]
+    masks = [rng.random(shape) < rng.choice([0.6, 1]) for shape in itertools.pairwise(sizes)]
+    plan = [Phase(rng.choice(env.tasks, rng.integers(1, len(widths) + 1), False), rng.integers(1, 4)) for _ in range(3)]
+    rule = Backprop(
+        rng.uniform(0.05, 0.5), rng.choice([0, 0.5, 0.9]), seed % 4 > 0, targets=rng.choice(["margin", "exact"])
+    )
+    check(env, simnet.masked(masks), plan, rule)
+
+
+@pytest.mark.parametrize(("networks", "sparse"), list(itertools.product([1, 2, 4, 8, 16], [False, True])))
+def test_every_arrangement_of_lanes(monkeypatch, networks, sparse):
+    force(monkeypatch, networks, sparse)
+    rng = np.random.default_rng(1)
+    masks = [rng.random(shape) < 0.8 for shape in [(37, 23), (23, 12), (12, 5)]]
+    check(random_environment(rng, inputs=37, on=0.4), simnet.masked(masks), PLAN, Backprop(), count=networks + 1)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_layers_wider_than_the_registers(monkeypatch, sparse):
+    force(monkeypatch, 1, sparse)
+    env = random_environment(np.random.default_rng(2), 4, 70, (170, 9), on=0.3)
+    check(env, simnet.nonmodular(370), PLAN, Backprop(0.02), count=1)
+
+
+@pytest.mark.parametrize("momentum", [0, 0.3, 0.99])
+def test_a_sparse_layer_survives_resets_of_its_scale(monkeypatch, momentum):
+    force(monkeypatch, 4, True)
+    env = random_environment(np.random.default_rng(3), 20, 30, on=0.1)
+    check(env, simnet.nonmodular(6), [Phase(None, 280 if momentum > 0.9 else 8)], Backprop(0.002, momentum), count=1)
+
+
+def test_the_papers_network(retina):
+    plan = curricula.sequential(["where", "what"], [2, 3])
+    check(retina, simnet.modular(what=12, where=3, shared=3), plan, Backprop(), count=2)
+
+
+REMEDIES = [{"clip": 0.2}, {"noise": 0.3}, {"ewc": 2.0}, {"pcgrad": 1.0}, {"pcgrad": 0.5}, {"loss": "cross-entropy"}]
+
+
+@pytest.mark.parametrize("remedy", [*REMEDIES, {k: v for each in REMEDIES for k, v in each.items()}], ids=str)
+def test_remedies_at_real_strength(remedy):
+    env = random_environment(np.random.default_rng(4), widths=(2, 3, 1))
+    architecture = simnet.modular(t0=[2, 1], t1=[1, 2], shared=[4, 3])
+    run = check(env, architecture, PLAN, Backprop(0.3, spread=1, **remedy))
+    plain = simnet.train(env, architecture, PLAN, rule=Backprop(0.3, spread=1), replications=3, seed=5)
+    assert np.abs(run.weights[0][0] - plain.weights[0][0]).max() > 1e-3
+
+
+def test_remedies_at_zero_strength_change_nothing(retina):
+    def weights(rule, **extra):
+        plan = [Phase("what", 3), Phase(None, 3, **extra)]
+        return simnet.train(retina, simnet.nonmodular(18), plan, rule=rule, replications=3).outcome.weights
+
+    zero = Backprop(clip=0, noise=0, ewc=0, pcgrad=False)
+    assert np.array_equal(weights(Backprop()), weights(zero, add_units=0, freeze=[], lesion=[]))
+
+
+def test_zero_gradients_give_no_nan(retina):
+    plan, rule = [Phase("what", 3), Phase(None, 3)], Backprop(pcgrad=1, ewc=1, spread=0)
+    assert np.isfinite(simnet.train(retina, simnet.nonmodular(18), plan, rule=rule).outcome.weights).all()
+
+
+@pytest.mark.parametrize("rule", [Backprop(0.2), Backprop(0.2, pcgrad=1, ewc=1)], ids=["plain", "remedies"])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_cued_environments(monkeypatch, rule, sparse):
+    force(monkeypatch, 4, sparse)
+    plan = [Phase(None, 2, arity=1), Phase(["s1>r1", "s2>r2"], 2, rehearse=["s1>r2"], share=0.5), Phase(None, 1)]
+    check(curricula.dimensions(2, 2, 2), simnet.modular(r1=[2, 2], shared=[3, 3]), plan, rule)
+
+
+@pytest.mark.parametrize("options", [{}, {"resample": True}, {"interleave": True}], ids=str)
+def test_rehearsal_of_tasks_with_their_own_items_and_shared_outputs(options):
+    rows = np.arange(10)
+    items, outputs = {"t0": rows < 6, "t1": rows >= 6, "t2": rows % 2 == 0}, {"t0": "out", "t1": "out"}
+    env = random_environment(np.random.default_rng(5), 10, widths=(3, 3, 2), items=items, outputs=outputs)
+    plan = [Phase("t0", 2), Phase(["t1", "t2"], 4, rehearse="t0", share=0.4, **options)]
+    check(env, simnet.nonmodular(5), plan, Backprop(), count=6)
+
+
+def test_each_network_meets_its_criterion_in_its_own_time():
+    env = random_environment(np.random.default_rng(6), 6)
+    plan = [
+        Phase("t0", 60, until_sse=0.3),
+        Phase("t1", 3, until_sse=0),
+        Phase(None, 2, learning={"rate": 0.1, "momentum": 0.2}),
+    ]
+    phases = check(env, simnet.nonmodular(5), plan, Backprop(), count=20).phases.set_index("phase")
+    assert phases.loc[1, "epochs"].nunique() > 2 and phases.loc[1, "reached"].all()
+    assert (phases.loc[2, "epochs"] == 3).all() and not phases.loc[2, "reached"].any()
+    assert phases.loc[3, "reached"].isna().all()
+
+
+def surgical_plan():
+    """Phases on a 5-4-5 network that gains two units, and each phase's (present, plastic) written out by hand."""
+    plan = [
+        Phase(None, 2),
+        Phase(None, 2, freeze=Units(1, [0, 1]), lesion=Connections(2, sources=[2], targets=[0, 4])),
+        Phase(None, 2, add_units=2, lesion=Units(1, 3)),
+    ]
+    surgery = []
+    for phase in range(4):
+        lower, upper = np.ones((6, 6), bool), np.ones((7, 5), bool)
+        gone = [3] if phase == 3 else [4, 5]
+        lower[:, gone] = upper[gone] = False
+        upper[2, [0, 4]] = phase < 2
+        surgery.append(([lower, upper], [lower & ((np.arange(6) > 1) | (phase != 2)), upper]))
+    return plan, surgery
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_freezing_lesions_and_added_units(monkeypatch, sparse):
+    force(monkeypatch, 4, sparse)
+    plan, surgery = surgical_plan()
+    check(random_environment(np.random.default_rng(7)), simnet.nonmodular(4), plan, Backprop(), surgery, count=6)
+
+
+@pytest.mark.parametrize("rule", [Backprop(), Backprop(0.3, 0.5, targets="exact")], ids=["margin", "exact"])
+def test_the_torch_engine_follows_the_same_reference(rule):
+    pytest.importorskip("torch")
+    env, (plan, surgery) = random_environment(np.random.default_rng(8), real=True), surgical_plan()
+    check(env, simnet.nonmodular(4), plan, rule, surgery, engine="torch", device="cpu")
+    plan = [Phase("t0", 30, until_sse=0.1), Phase("t1", 2, rehearse="t0", share=0.5, learning={"rate": 0.1})]
+    check(env, simnet.modular(t0=2, t1=2, shared=1), plan, rule, engine="torch", device="cpu")
+    check(curricula.dimensions(2, 2, 2), simnet.nonmodular(4, 3), [Phase(None, 2)], rule, engine="torch", device="cpu")
