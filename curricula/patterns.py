@@ -28,6 +28,7 @@ def read_patterns(
     inputs: str | Sequence[str],
     tasks: Mapping[str, Any],
     labels: str | Sequence[str] = (),
+    numbers: str | Sequence[str] = (),
     test: Any = None,
 ) -> Environment:
     """Read CSV, TSV, an emergent table, `.npz` or a DataFrame.
@@ -35,7 +36,8 @@ def read_patterns(
     `inputs`, and each entry of `tasks`, give columns by name, by emergent layer or by a pattern such as `"in*"`.
     A task may instead be a mapping with `columns` and any of `file` (its own table), `rows` (such as
     `{"list": "AB"}`) and `outputs` (a response group). Tasks on the same columns share their outputs.
-    A column of words, named in full, becomes one-hot. `labels` names columns of numbers to treat likewise.
+    A column of words, named in full, becomes one-hot. A task of one column of codes 1, 2, 3... must be named in
+    `labels`, to be one-hot too, or in `numbers`, to be a quantity.
     `test` is a table of held-out patterns, or picks their rows, as in `{"split": "test"}`.
     """
     inputs = checks.names("inputs", inputs)
@@ -43,7 +45,7 @@ def read_patterns(
         raise InputError("inputs must name columns, and tasks must map at least one task to its columns")
     specs = {name: _task(name, spec, source) for name, spec in tasks.items()}
     split = test if isinstance(test, Mapping) else {}
-    tables = _Tables(inputs, specs, {fold(name) for name in checks.names("labels", labels)})
+    tables = _Tables(inputs, specs, labels, numbers)
     for name, spec in specs.items():
         sheet = tables.sheet(spec.source)
         held = _pick(sheet, split) if split else np.zeros(len(sheet.lines), bool)
@@ -85,11 +87,17 @@ def _labels(sheet: Sheet, column: int, rows: np.ndarray) -> list[str]:
     return cells
 
 
+def _counts_up(values: list[float]) -> bool:
+    return values[0] in (0, 1) and values == [values[0] + i for i in range(len(values))]
+
+
 class _Tables:
     """All the tables of one environment, stacked, so that a label gets the same unit in each."""
 
-    def __init__(self, inputs: tuple[str, ...], specs: dict[str, _Task], labels: set[str]) -> None:
-        self.inputs, self.specs, self.labels = inputs, specs, labels
+    def __init__(self, inputs: tuple[str, ...], specs: dict[str, _Task], labels: Any, numbers: Any) -> None:
+        self.inputs, self.specs = inputs, specs
+        self.labels = {fold(name) for name in checks.names("labels", labels)}
+        self.numbers = {fold(name) for name in checks.names("numbers", numbers)}
         self.sheets: dict[Any, Sheet] = {}
         self.rows: dict[tuple[bool, int], tuple[Sheet, dict[str, np.ndarray]]] = {}
 
@@ -113,25 +121,32 @@ class _Tables:
             (held, sheet, tasks, np.any(list(tasks.values()), 0)) for (held, _), (sheet, tasks) in self.rows.items()
         ]
         held_out = np.concatenate([np.full(used.sum(), held) for held, _, _, used in blocks])
-        inputs = np.vstack(self._encode([(sheet, self.inputs, used) for _, sheet, _, used in blocks]))
+        inputs = np.vstack(self._encode([(sheet, self.inputs, used) for _, sheet, _, used in blocks])[0])
         items = {
             name: np.concatenate([tasks.get(name, used & False)[used] for _, _, tasks, used in blocks])
             for name in self.specs
         }
-        outputs, targets = self._groups(items), {}
+        outputs, targets, labels = self._groups(items), {}, {}
         for group in dict.fromkeys(outputs.values()):
             members = [
                 (n, sheet, t[n]) for n in self.specs if outputs[n] == group for _, sheet, t, _ in blocks if n in t
             ]
-            encoded = self._encode([(sheet, self.specs[name].columns, rows) for name, sheet, rows in members])
+            encoded, units = self._encode([(sheet, self.specs[name].columns, rows) for name, sheet, rows in members])
+            values = np.unique(np.vstack(encoded)).tolist()
+            if len(units) == 1 and units[0] not in self.numbers and len(values) > 2 and _counts_up(values):
+                cause = f"holds {values[0]:g} to {values[-1]:g}, which may be categories or quantities"
+                raise InputError(f"{members[0][1].source}: column {units[0]!r} {cause}: name it in labels or numbers")
             for name in dict.fromkeys(name for name, _, _ in members):
+                labels[name] = units
                 targets[name] = np.zeros((len(inputs), encoded[0].shape[1]))
                 targets[name][items[name]] = np.vstack([e for e, member in zip(encoded, members) if member[0] == name])
 
         def build(rows: np.ndarray, test: Environment | None) -> Environment:
             chosen = {name: targets[name][rows] for name in self.specs}
             masks = {name: mask[rows] for name, mask in items.items()}
-            return Environment(inputs[rows], chosen, items=masks, outputs=outputs, test=test)
+            env = Environment(inputs[rows], chosen, items=masks, outputs=outputs, test=test)
+            env.labels = labels
+            return env
 
         return build(~held_out, build(held_out, None) if held_out.any() else None)
 
@@ -142,8 +157,10 @@ class _Tables:
             outputs[name] = spec.outputs or next((outputs[twin] for twin in twins), name)
         return outputs
 
-    def _encode(self, parts: list[tuple[Sheet, tuple[str, ...], np.ndarray]]) -> list[np.ndarray]:
-        """The same columns of several tables, as numbers."""
+    def _encode(
+        self, parts: list[tuple[Sheet, tuple[str, ...], np.ndarray]]
+    ) -> tuple[list[np.ndarray], tuple[str, ...]]:
+        """The same columns of several tables as numbers, and the column or label that each unit stands for."""
         first, patterns, _ = parts[0]
         names = [fold(first.names[i]) for i in first.select(patterns)]
         located = []
@@ -152,7 +169,7 @@ class _Tables:
             if len(found) != len(names) or (wanted == patterns and set(found) != set(names)):
                 raise InputError(f"{sheet.source}: {', '.join(wanted)} gives other columns than in {first.source}")
             located.append((sheet, [found[n] for n in (names if wanted == patterns else found)], np.flatnonzero(mask)))
-        columns = []
+        columns, units = [], []
         for i, name in enumerate(names):
             cells = [(sheet, indices[i], rows) for sheet, indices, rows in located]
             named = len(names) == 1 or name in map(fold, patterns)
@@ -162,6 +179,8 @@ class _Tables:
                 if len(known) > MAX_LABELS:
                     raise InputError(f"{first.source}: column {name!r} has over {MAX_LABELS:,} different labels")
                 columns.append([np.array(each)[:, None] == known for each in words])
+                units += known.tolist()
             else:
                 columns.append([sheet.numbers(at, rows)[:, None] for sheet, at, rows in cells])
-        return [np.hstack(each) for each in zip(*columns)]
+                units.append(name)
+        return [np.hstack(each) for each in zip(*columns)], tuple(units)

@@ -164,7 +164,7 @@ def _exclude(study: Study, found: dict[str, pd.DataFrame]) -> None:
         return
     networks = found["networks"]
     if rule.measure not in networks:
-        raise simnet.InputError(f"exclude.measure: the study does not measure {rule.measure!r}. Add it to diagnostics")
+        raise simnet.InputError(f"exclude.measure: {rule.measure!r} does not apply to these networks")
     others = study.factors.drop(columns=rule.across, errors="ignore").iloc[networks["condition"]].reset_index(drop=True)
     failed = ~(networks[rule.measure] < rule.at_least)
     networks["excluded"] = failed.groupby(

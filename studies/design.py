@@ -28,11 +28,25 @@ _NEVER_SWEPT = re.compile(
     r"environment\.(tasks|test)\..*|architecture\.masks|curriculum\.\d+\.(freeze|lesion)|diagnostics.*"
 )
 _LISTS = re.compile(
-    r"environment\.(inputs|labels|tasks)|architecture\.layers|curriculum\.\d+\.(tasks|rehearse)"
+    r"environment\.(inputs|labels|numbers|tasks)|architecture\.layers|curriculum\.\d+\.(tasks|rehearse)"
     r"|curriculum\.(simultaneous|interleaved|sequential|forgetting|blocked|epochs)|evolution\.genes\.learning\.(?!mutation).*"
 )
 """Settings whose own value is a list. A list of lists sweeps them."""
-_RESERVED = ("condition", "replication", "task", "phase", "epoch", "status", "generation", "world")
+_RESERVED = (
+    "condition",
+    "replication",
+    "task",
+    "phase",
+    "epoch",
+    "status",
+    "generation",
+    "world",
+    "measure",
+    "value",
+    "n",
+    "mean",
+    "sd",
+)
 
 Path = tuple[str | int, ...]
 Labels = dict[str, Any]

@@ -173,7 +173,7 @@ class Results:
         }
         table = summarise(self.values(measure), ["condition"]).set_index("condition")
         return (
-            self.factors.join(table, rsuffix="_value")
+            self.factors.join(table.rename(columns={name: f"{name}_value" for name in self.factors}))
             .join(pd.DataFrame(counts).groupby(networks["condition"]).sum())
             .fillna({"n": 0})
         )

@@ -1,5 +1,6 @@
 """A study, read and checked whole before anything is trained."""
 
+import itertools
 import json
 import os
 import tomllib
@@ -19,6 +20,7 @@ from simnet import files, streams
 from simnet.bodies import body_of
 from simnet.cohort import ENGINE_VERSION, Cohort
 from simnet.diagnostics.table import NAMES, check_names
+from simnet.measures import MEASURES
 from simnet.syllabus import Syllabus
 from simnet.training import choose_engine
 from studies import building, design, schema
@@ -136,6 +138,10 @@ def read(
             checks.one_of("key", key, [*design.SETTINGS, *design.NAMED, "factors", *schema.Presentation.model_fields])
         presentation = presentation_of({"title": path.stem} | document)
         conditions, left_out = _conditions(document, path.parent)
+        if presentation.exclude:
+            asked = (diagnostic_names(each.job.diagnose.names) for each in conditions if each.job.diagnose)
+            measured = dict.fromkeys(itertools.chain(MEASURES, (f"test_{name}" for name in MEASURES), *asked))
+            checks.one_of("measure in exclude (a diagnostic must be asked for)", presentation.exclude.measure, measured)
     return Study(path.stem, {"title": presentation.title} | document, path.parent, presentation, conditions, left_out)
 
 
@@ -235,6 +241,8 @@ class _Builder:
                 search = building.search(
                     settings["evolution"], architecture=architecture, curriculum=curriculum, rule=rule
                 )
+                if search.fitness != "sse":  # a few trial lives show whether it names a measure
+                    evolve.run(env, replace(search, population=8, generations=1, elite=0, lives=1))
         described = diagnose and diagnose.model_dump(exclude_defaults=True)
         key = files.fingerprint(
             ENGINE_VERSION, env, architecture, curriculum, rule, engine, seed, every, recorded, described, search

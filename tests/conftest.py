@@ -22,6 +22,6 @@ def digits(tmp_path_factory):
 
 
 @pytest.fixture
-def mnist():
+def real_mnist():
     if not os.environ.get("SIMNET_MNIST_DIR"):
         pytest.skip("SIMNET_MNIST_DIR is not set")

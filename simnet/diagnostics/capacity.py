@@ -25,6 +25,7 @@ def predicted_capacity(tasks: Sequence[tuple[Hashable, Hashable]]) -> int:
     """The largest independent set of the dependency graph, for tasks given as (hidden, output) representations."""
     import networkx as nx
 
+    tasks = [(hidden, output) for hidden, output in tasks]
     compatible = nx.Graph()
     compatible.add_nodes_from(tasks)
     compatible.add_edges_from(

@@ -22,7 +22,7 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
         table["measure"].isin(per_task) & by_task, table["task"] != ALL, table["task"] == (spec.task or ALL)
     )
     table = table[wanted & table["condition"].isin(chosen) & table["measure"].isin(spec.measures)]
-    table = table.sort_values("condition", kind="stable").join(results.factors, on="condition", rsuffix="_factor")
+    table = table.sort_values("condition", kind="stable").join(results.factors, on="condition")
     # A factor that is neither fixed nor a panel gets lines, so that no curve mixes conditions.
     lines = [
         *spec.lines,

@@ -143,7 +143,7 @@ def test_divergence_and_saving(digits, tmp_path):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_on_real_digits_serial_training_gives_more_crosstalk(mnist, device):
+def test_on_real_digits_serial_training_gives_more_crosstalk(real_mnist, device):
     env, net = curricula.parity_magnitude(), simnet.nonmodular([100] * 4, activation="elu")
     runs = (
         simnet.train(env, net, [Phase(None, 1, arity=a)], rule=simnet.Adam(l2=5e-4), replications=2, device=device)

@@ -1,0 +1,192 @@
+import errno
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evolve
+import simnet
+import studies
+from curricula import InputError, Phase
+from simnet import files
+from studies import planning, store
+from tests.samples import study
+
+STORED = Path(__file__).parent.parent / "stored" / "format-1"
+
+
+def run(description, folder, **options):
+    return studies.run(description, folder, report=False, **options)
+
+
+def test_only_what_is_new_is_trained(tmp_path):
+    wider = study(replications=13, learning={"rate": [0.1, 0.4]})
+    counts = [
+        run(each, tmp_path / "a").provenance["trained"] for each in (study(), study(), study(replications=13), wider)
+    ]
+    assert counts == [32, 0, 20, 52]
+    grown, fresh = studies.load(tmp_path / "a"), run(wider, tmp_path / "b", workers=1)
+    assert (tmp_path / "a/final.csv").read_bytes() == (tmp_path / "b/final.csv").read_bytes()
+    order = ["condition", "replication", "epoch"]
+    assert np.array_equal(*(each.history.sort_values(order, kind="stable")["sse"] for each in (grown, fresh)))
+    assert len(run(wider | {"replications": 3}, tmp_path / "a").networks) == 24
+    assert run(wider, tmp_path / "a").provenance["trained"] == 0
+
+
+def test_more_evolution_runs_train_only_the_new_ones(tmp_path, retina):
+    base = {"environment": {"name": "what-where"}, "architecture": {"hidden": 6}, "curriculum": [{"epochs": 2}]}
+    base["evolution"] = {"population": 6, "generations": 4}
+    run(base, tmp_path, replications=2)
+    min(tmp_path.glob("units/*")).unlink()
+    results = run(base, tmp_path, replications=3)
+    search = evolve.Search(architecture=simnet.nonmodular(6), curriculum=[Phase(None, 2)], population=6, generations=4)
+    assert results.provenance["trained"] == 6 * (4 + 2)
+    pd.testing.assert_frame_equal(
+        results.table("generations").drop(columns="condition"),
+        evolve.run(retina, search, replications=3).generations,
+        check_dtype=False,
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:-9000] + bytes(9) + data[-8991:]],
+)
+def test_a_damaged_unit_is_noticed_and_redone(tmp_path, damage):
+    expected = run(study(), tmp_path).final
+    unit = min(tmp_path.glob("units/*"))
+    unit.write_bytes(damage(unit.read_bytes()))
+    again = run(study(), tmp_path)
+    assert again.provenance["trained"] > 0 and again.final.equals(expected)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "other", [study(seed=4), study(learning={"rate": 0.3}), study(architectures={"shared": {"hidden": 18}})]
+)
+def test_another_studys_folder_is_left_untouched(tmp_path, other):
+    run(study(), tmp_path)
+    before = snapshot(tmp_path)
+    with pytest.raises(InputError, match="different study"):
+        run(other, tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["final.csv", "provenance.json", ".hidden"])
+def test_someones_files_are_left_untouched(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match="cannot use"):
+        run(study(), tmp_path)
+    assert snapshot(tmp_path) == {tmp_path / name: b"{}"}
+
+
+def test_a_busy_folder_is_refused(tmp_path):
+    with store.locked(tmp_path), pytest.raises(InputError, match="busy"):
+        run(study(), tmp_path)
+
+
+def test_a_study_that_cannot_fit_the_disk_is_refused(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=1000)
+    monkeypatch.setattr(planning.shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(InputError, match=r"disk.*record_every"):
+        run(study(), tmp_path / "out")
+
+
+@pytest.mark.parametrize("writes", [0, 2, 4, 9])
+def test_a_disk_that_fills_at_any_write(tmp_path, monkeypatch, writes):
+    allowed = iter(range(writes))
+
+    def fsync(_):
+        if next(allowed, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files.os, "fsync", fsync)
+        with pytest.raises(InputError, match="disk is full"):
+            run(study(), tmp_path)
+    assert run(study(), tmp_path).final.equals(studies.run(study()).final)
+
+
+def test_a_folder_reruns_from_its_own_record_and_is_keyed_by_the_datas_content(tmp_path):
+    items = tmp_path / "items.csv"
+    items.write_text("in1,in2,y\n0,1,a\n1,0,b\n")
+    own = {
+        "environment": {"file": items, "inputs": "in*", "tasks": {"y": "y"}},
+        "architecture": {"hidden": 2},
+        "curriculum": [{"epochs": 3}],
+    }
+    first = run(own, tmp_path / "a")
+    items.write_text("IN1;IN2;Y\n0;1;A\n1;0;B\n")
+    assert run(own, tmp_path / "a").provenance["trained"] == 0
+    items.write_text("in1,in2,y\n1,1,a\n1,0,b\n")
+    with pytest.raises(InputError, match="different study"):
+        run(own, tmp_path / "a")
+    items.unlink()
+    assert run(tmp_path / "a", tmp_path / "b").final.equals(first.final)
+
+
+@pytest.mark.parametrize("evolves", [False, True])
+def test_users_text_stays_text(tmp_path, evolves):
+    names = ["<script>alert(1)</script>", "=1+1", "$x_$", "../x"]
+    (tmp_path / "items.csv").write_text("in1,in2,a,b,c,d\n0,1,0,1,1,0\n1,0,1,0,1,1\n")
+    own = {
+        "title": names[0],
+        "replications": 2,
+        "environment": {"file": tmp_path / "items.csv", "inputs": "in*", "tasks": dict(zip(names, "abcd"))},
+        "architectures": {name: {"hidden": 3} for name in names},
+        "curriculum": [{"epochs": 2}],
+        "figures": [
+            {
+                "kind": "generations" if evolves else "curves",
+                "title": "../x",
+                "measures": ["sse", "units"][: 1 + evolves],
+                "lines": "task",
+                "panels": "architecture",
+            },
+            {"kind": "wiring", "title": "$x_$"},
+        ],
+        **({"evolution": {"population": 4, "generations": 2}} if evolves else {}),
+    }
+    out = tmp_path / "deep" / "out"
+    results = studies.run(own, out)
+    assert "<script" not in (out / "report.html").read_text(encoding="utf-8") and list(out.parent.iterdir()) == [out]
+    for path in out.glob("*.csv"):
+        assert not pd.read_csv(path, header=None, dtype=str).stack().str.startswith("=").any()
+    for path in out.glob("figures/*.svg"):
+        assert set(names) <= {text.strip() for text in ElementTree.parse(path).getroot().itertext()}
+    assert set(results.final["architecture"]) == set(names) and len(list(out.glob("figures/*"))) == 4
+
+
+def test_format_1_opens_whole(tmp_path, retina):
+    shutil.copytree(STORED, tmp_path / "old")
+    for name, first in (("training", "history.parquet"), ("evolution", "generations.csv")):
+        folder = tmp_path / "old" / name
+        results, written = studies.load(folder), pd.read_csv(folder / "final.csv")
+        np.testing.assert_allclose(results.final["sse"], written["sse"], rtol=1e-7)
+        assert (
+            all(len(results.table(table)) for table in results.names if table != "conditions")
+            and (folder / first).exists()
+        )
+        resumed = studies.run(folder, folder)
+        assert resumed.provenance["trained"] == 0 and pd.read_csv(folder / "final.csv").equals(written)
+    answers = simnet.load(STORED / "networks.npz").outputs(retina.inputs[:2])
+    np.testing.assert_allclose(answers, np.load(STORED / "outputs.npy"), atol=1e-6)
+    search = evolve.Search(architecture=simnet.nonmodular(3), curriculum=[Phase(None, 2)], population=4, generations=3)
+    lived = []
+    resumed = evolve.run(retina, search, checkpoint=tmp_path / "old" / "checkpoint.npz", progress=lived.append)
+    assert lived == [3] and resumed.generations["generation"].tolist() == [0, 1, 2]
+
+
+def test_a_later_format_is_refused(tmp_path):
+    run(study(), tmp_path)
+    path = tmp_path / "provenance.json"
+    path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+    for call in (lambda: studies.load(tmp_path), lambda: run(study(), tmp_path)):
+        with pytest.raises(InputError, match="later release"):
+            call()

@@ -1,0 +1,130 @@
+import importlib.util
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import curricula
+import simnet
+import studies
+from curricula import InputError
+from studies import catalogue
+from tests.samples import study
+
+NEEDS_TORCH = ("multitask-classifier", "multitask-autoencoder", "mnist-curricula", "interference")
+
+
+def test_a_study_gives_what_python_gives(retina):
+    results = studies.run(study(learning={"rate": [0.1, 0.4]}))
+    assert list(results.factors) == ["architecture", "curriculum", "rate"] and len(results.final) == 8 * 8 * 2
+    plan, where = (
+        curricula.sequential(["what", "where"], [5, 7]),
+        "architecture == 'split' and curriculum == 'in-turn' and rate == 0.1",
+    )
+    run = simnet.train(
+        retina, simnet.modular(what=14, where=4), plan, rule=simnet.Backprop(0.1), replications=8, seed=3
+    )
+    assert np.array_equal(results.final.query(where)["sse"], run.final["sse"])
+    assert np.array_equal(results.history.query(where)["mae"], run.history["mae"])
+    curve = results.table("curves").query(f"{where} and measure == 'sse' and task == ''")
+    totals = run.history.groupby(["epoch", "replication"])["sse"].sum().groupby("epoch")
+    np.testing.assert_allclose(curve[["mean", "sd"]], totals.agg(["mean", "std"]), rtol=1e-4)
+
+
+def test_curves_keep_finished_networks_in_the_mean():
+    results = studies.run(study(curricula={"c": [{"tasks": "where", "until_sse": 1, "epochs": 50}]}))
+    curves, phases = results.table("curves").query("task == 'where' and measure == 'sse'"), results.table("phases")
+    assert (
+        (curves["n"] == 8).all()
+        and phases["epochs"].nunique() > 1
+        and phases["reached"].equals((phases["sse"] <= 1).astype("boolean"))
+    )
+    np.testing.assert_allclose(curves.groupby("condition")["mean"].last(), phases.groupby("condition")["sse"].mean())
+
+
+def test_any_setting_can_be_swept_or_set():
+    plans = {"c": [{"tasks": [["what"], ["where"]], "epochs": {"from": 1, "to": 3}}]}
+    read = studies.read(
+        study(curricula=plans), set={"architectures.shared.hidden": [4, 5], "learning.loss": "cross-entropy"}
+    )
+    assert (
+        list(read.factors) == ["architecture", "curriculum", "hidden", "tasks", "phase1_epochs"]
+        and len(read.conditions) == 18
+    )
+    assert {each.job.cohort.rule.loss for each in read.conditions} == {"cross-entropy"}
+
+
+def test_twin_conditions_are_trained_once_and_reported_twice():
+    results = studies.run(study(architectures={"a": {"hidden": 5}, "b": {"layers": [5]}}))
+    one, other = (results.final.query("architecture == @name")["sse"].to_numpy() for name in "ab")
+    assert results.provenance["trained"] == 16 and len(one) == 32 and np.array_equal(one, other)
+
+
+def test_exclusion_takes_the_networks_that_share_initial_weights():
+    limit = studies.run(study()).networks.query("architecture == 'split' and curriculum == 'in-turn'")["sse"].median()
+    networks = studies.run(study(exclude={"measure": "sse", "at_least": limit, "across": "curriculum"})).networks
+    groups = networks.groupby(["architecture", "replication"])
+    assert networks["excluded"].equals(groups["sse"].transform("max") >= limit) and 0 < networks["excluded"].mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"replicatons": 3}, "did you mean 'replications'"),
+        ({"learning": {"momentun": 0.5}}, "learning: unknown key 'momentun': did you mean 'momentum'"),
+        ({"architectures": {"a": {"hiden": 3}}}, "architecture a.*did you mean 'hidden'"),
+        ({"architectures": {"a": {"hidden": -3}}}, "hidden must be"),
+        ({"curricula": {"c": [{"tasks": ["were"]}]}}, "curriculum c.*did you mean 'where'"),
+        ({"curricula": {"c": [{"epoch": 3}]}}, "phase 1.*did you mean 'epochs'"),
+        ({"curricula": {"c": {"sequental": ["what"]}}}, "did you mean 'sequential'"),
+        ({"environment": {"name": "what_where"}}, "did you mean 'what-where'"),
+        ({"environment": {"file": "gone.csv", "inputs": "a", "tasks": {"t": "b"}}}, r"cannot read gone\.csv"),
+        ({"diagnostics": ["conflcit"]}, "did you mean 'conflict'"),
+        ({"figures": [{"kind": "curves", "title": "t", "panel": "a"}]}, "did you mean 'panels'"),
+        ({"evolution": {"genes": {"alocation": {}}}}, "did you mean 'allocation'"),
+        ({"evolution": {"fitness": "see"}}, "did you mean 'sse'"),
+        ({"exclude": {"measure": "ct2", "at_least": 1}}, "exclude"),
+        ({"learning": {"rate": {"from": 0, "to": 999}, "noise": {"from": 0, "to": 999}}}, "limit is 100,000"),
+        ({"replications": 10**9}, "memory.*replications"),
+        ({"curricula": {"c": [{"epochs": 2 * 10**9}]}}, "memory.*record_every"),
+    ],
+)
+def test_mistakes_are_caught_before_anything_is_written(changes, words, tmp_path):
+    with pytest.raises(InputError, match=words):
+        studies.run(study(**changes), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+SMALLER = {
+    "long-training": {"curriculum.0.epochs": 40},
+    "module-sizes": {"curriculum.0.epochs": 2},
+    "when-modules-win": {"architecture.hidden": [9, 18], "learning.rate": [0.2, 0.4]},
+    "parallel-capacity": {"curriculum.0.epochs": 3},
+    "multitask-autoencoder": {"exclude.at_least": 9},
+    "multitask-classifier": {"exclude.at_least": 9},
+}
+
+
+@pytest.mark.parametrize("name", catalogue.builtin())
+def test_every_built_in_study_runs_and_fills_its_report(name, digits, tmp_path, monkeypatch):
+    if name in NEEDS_TORCH and not importlib.util.find_spec("torch"):
+        with pytest.raises(InputError, match=r"\[torch\]"):
+            studies.read(name)
+        return
+    monkeypatch.setenv("SIMNET_MNIST_DIR", str(digits))
+    evolves = name.startswith("evolve")
+    changes = {"evolution.generations": 3, "evolution.population": 8} if evolves else SMALLER.get(name)
+    results = studies.run(name, tmp_path, replications=2 if evolves else 5, set=changes)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Not drawn" not in page and "Not shown" not in page and 'src="http' not in page
+    assert (
+        len(list(tmp_path.glob("figures/*.png"))) == len(list(tmp_path.glob("figures/*.svg"))) == page.count("<img") > 0
+    )
+    unjudged = pd.read_csv(tmp_path / "claims.csv").query("verdict == 'not judged'")
+    assert not unjudged["detail"].astype(str).str.contains("unknown|no factor").any()
+    columns = {
+        "what-where": "architecture curriculum replication task sse aae mae mistaken status",
+        "multitask-classifier": "size l2 arity excluded mie loss_2task sd ct2 ct1 vh",
+        "cued-what-where": "architecture arity excluded mie loss_2task sd ct2 ct1 vh",
+    }
+    assert set(columns.get(name, "sse").split()) <= set(pd.read_csv(tmp_path / "final.csv")) == set(results.final)
