@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ class InputError(ValueError):
 
 
 def whole(field: str, value: Any, least: int = 0, most: int = 2**31 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | Integral) or value < least:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{field} must be a whole number of at least {least}, not {value!r}")
     if value > most:
         raise InputError(f"{field} must be at most {most:,}, not {value!r}")

@@ -180,7 +180,7 @@ class Environment:
         for row, code in zip(rows.tolist(), codes.tolist()):
             cells.setdefault(tuple(code), []).append(row)
         found: list[list[int]] = []
-        attempts = rng.integers(len(rows), size=(20 * draws, 2)) if len(rows) else []
+        attempts = rng.integers(len(rows), size=(20 * draws, 2)) if len(rows) else np.zeros((0, 2), int)
         for one, other in attempts:
             (a, b, *rest), (c, d, *_) = codes[one].tolist(), codes[other].tolist()
             corners = [cells.get((i, j, *rest), []) for i in (a, c) for j in (b, d)]

@@ -178,9 +178,11 @@ def _read_text(source: str, text: str, expected: Sequence[str]) -> Sheet:
         raise InputError(f"{source} has no patterns below its header")
     (_, header), *body = rows
     names = [_header_name(cell) for cell in header]
-    for line, row in body:
+    if text.count('"') % 2 and "\n" in body[-1][1][-1]:
+        raise InputError(f"{source}: a quotation mark after row {rows[-2][0]} is never closed")
+    for number, row in body:
         if "".join(row[len(names) :]).strip():
-            raise InputError(f"{source}: row {line} has {len(row)} cells, but the header has {len(names)}")
+            raise InputError(f"{source}: row {number} has {len(row)} cells, but the header has {len(names)}")
         row += [""] * (len(names) - len(row))
     columns = [_column(cells) for cells in zip(*(row for _, row in body))]
     order = _emergent_order(header)

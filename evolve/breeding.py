@@ -31,7 +31,7 @@ def select(
     # One that diverged is a parent only if all did.
     able = [each for each in population if each.fitness.values[0] < WORST] or population
     if search.selection == "nsga2":
-        kept, parents = operators.emo.selNSGA2(population, len(population) // 2, nd="log"), []
+        kept, parents = operators.emo.selNSGA2(population, len(population) // 2, nd="log"), list[Individual]()
         rivals = [each for each in kept if each.fitness.values[0] < WORST] or kept
         rivals *= 1 if len(rivals) >= 4 else 4  # DEAP's tournament takes them in fours
         while len(parents) < len(population) - len(kept):

@@ -153,7 +153,7 @@ class Learning(Gene):
         for name, ends in self._ranges().items():
             if np.shape(ends) != (2,) or not checks.number(name, ends[0]) <= checks.number(name, ends[1]):
                 raise InputError(f"{name} must be a range [low, high], not {ends!r}")
-            Backprop(**{name: ends[1]})  # type: ignore[arg-type]
+            checks.number(name, ends[1], below=1 if name == "momentum" else np.inf)
             checks.settle(self, **{name: (float(ends[0]), float(ends[1]))})
 
     def _ranges(self) -> dict[str, tuple[float, float]]:

@@ -43,7 +43,7 @@ def anatomy(world: World, wiring: np.ndarray) -> Columns:
     return {
         **{f"units_{name}": ((reach[..., g] > 0) & (served == 1)).sum(1) for g, name in enumerate(world.env.groups)},
         "units_shared": (served > 1).sum(1),
-        "connections": sum(np.count_nonzero(layer, axis=(1, 2)) for layer in layers),  # type: ignore[dict-item]
+        "connections": np.sum([np.count_nonzero(layer, axis=(1, 2)) for layer in layers], axis=0),
         "modularity": specialisation_index(reach.astype(np.float64)),
     }
 
@@ -64,10 +64,11 @@ def live(
     companies = defaultdict(list)
     for members in alike.values():
         rows = np.repeat(members, lives)
-        own = {"wiring": bodies.wiring[rows], "weights": None if bodies.weights is None else bodies.weights[rows]}
+        weights = None if bodies.weights is None else bodies.weights[rows]
+        plan, rule = bodies.curricula[rows[0]], bodies.rules[rows[0]]
         cohort = Cohort(
-            world.architecture, bodies.curricula[rows[0]], bodies.rules[rows[0]], keys[members].ravel(), **own
-        )  # type: ignore[arg-type]
+            world.architecture, plan, rule, keys[members].ravel(), weights=weights, wiring=bodies.wiring[rows]
+        )
         companies[company(env, cohort, "numba")].append((cohort, members))
     names = tables.score_names(env)
     values = np.empty((*keys.shape, len(names) * (1 + (env.test is not None)), len(MEASURES)), np.float32)

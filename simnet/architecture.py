@@ -200,7 +200,7 @@ def masked(masks: Sequence[Any], activation: str = "logistic") -> Architecture:
     for i, array in enumerate(arrays):
         if array is not None and not np.isin(array, (0, 1)).all():
             raise InputError(f"masks[{i}] must hold only 0 and 1")
-    hidden = []
+    hidden: list[int] = []
     for i, (into, out) in enumerate(itertools.pairwise(arrays)):
         sizes = {*([] if into is None else [into.shape[1]]), *([] if out is None else [len(out)])}
         if len(sizes) != 1:

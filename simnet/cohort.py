@@ -1,7 +1,7 @@
 """What an engine takes, and what it gives back."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,9 +79,12 @@ class Outcome:
         first, end = np.searchsorted(self.network, [start, stop])
         records, kept = slice(first, end), slice(*np.searchsorted(self.kept, [first, end]))
         return Outcome(
-            *(array[start:stop] for array in (self.weights, self.diverged)),
+            self.weights[start:stop],
+            self.diverged[start:stop],
             self.network[records] - start,
-            *(array[records] for array in (self.phase, self.epoch, self.values)),
+            self.phase[records],
+            self.epoch[records],
+            self.values[records],
             self.kept[kept] - first,
             self.snapshots[kept],
         )
@@ -90,10 +93,5 @@ class Outcome:
     def join(parts: list["Outcome"]) -> "Outcome":
         networks = np.cumsum([0] + [len(part.weights) for part in parts])
         records = np.cumsum([0] + [len(part.network) for part in parts])
-        return Outcome(
-            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("weights", "diverged")),
-            np.concatenate([part.network + start for part, start in zip(parts, networks)]),
-            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("phase", "epoch", "values")),
-            np.concatenate([part.kept + start for part, start in zip(parts, records)]),
-            np.concatenate([part.snapshots for part in parts]),
-        )
+        moved = [replace(p, network=p.network + n, kept=p.kept + r) for p, n, r in zip(parts, networks, records)]
+        return Outcome(*(np.concatenate([getattr(part, each.name) for part in moved]) for each in fields(Outcome)))

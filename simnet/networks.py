@@ -67,7 +67,7 @@ class Networks:
         if context is None and task in self.ports.cues:
             context = [str(task)]
         outputs = self._ask(inputs, context).outputs[:, 0]
-        return (outputs * np.float32(self.ports.span) + np.float32(self.ports.offset))[..., columns]
+        return (outputs * np.array(self.ports.span, "f4") + np.array(self.ports.offset, "f4"))[..., columns]
 
     def hidden(self, inputs: Any, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
         """(network, pattern, unit) of a hidden layer: 1 is the first, and -1 the last."""

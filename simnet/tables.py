@@ -45,7 +45,8 @@ def final(env: Environment, outcome: Outcome) -> pd.DataFrame:
 
 def totals(env: Environment, values: np.ndarray) -> dict[str, np.ndarray]:
     """The measures over all tasks, from values (record, score, measure)."""
-    columns, start = {}, 0
+    columns: dict[str, np.ndarray] = {}
+    start = 0
     for prefix in ("", "test_")[: 1 + (env.test is not None)]:
         cells = np.array([len(s.rows) * (s.columns.stop - s.columns.start) for s in env.scores(bool(prefix))])
         sse, aae, mae, mistaken = np.moveaxis(values[:, start : start + len(cells)].astype(np.float64), 2, 0)

@@ -27,8 +27,8 @@ def assemble(store: Store, final: str) -> None:
     """`final` names the table that becomes `final.csv`."""
     study, curves = store.study, Curves(len(store.study.conditions))
     holders = defaultdict(list)
-    for index, condition in enumerate(study.conditions):
-        holders[condition.job.key].append(index)
+    for index, each in enumerate(study.conditions):
+        holders[each.job.key].append(index)
     small: dict[str, list[pd.DataFrame]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
         streams = {name: _Stream(stack, store, name) for name in _STREAMS if name in store.columns}
@@ -39,7 +39,7 @@ def assemble(store: Store, final: str) -> None:
                     position = table["replication"].to_numpy()
                     table = table.assign(condition=condition[position], replication=replication[position])
                     table = table if (condition >= 0).all() else table[table["condition"] >= 0]
-                    streams[name].write(table) if name in streams else small[name].append(table)
+                    (streams[name].write if name in streams else small[name].append)(table)
     found = {name: _ordered(name, pd.concat(parts, ignore_index=True)) for name, parts in small.items()}
     _exclude(study, found)
     if not study.evolves:

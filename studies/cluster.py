@@ -84,7 +84,7 @@ class Cluster:
         """Few units are out at a time, so that results cannot pile up."""
         from distributed import KilledWorker, as_completed
 
-        waiting, running, arriving = iter(units), {}, as_completed(loop=self.client.loop)
+        waiting, running, arriving = iter(units), dict[Any, Unit](), as_completed(loop=self.client.loop)
         try:
             while True:
                 for env, unit in itertools.islice(waiting, max(0, 3 * threads_of(self.client) + 2 - len(running))):

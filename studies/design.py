@@ -80,7 +80,7 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
     """Each condition's factor values and settings. The first factor varies slowest."""
     base, factors = {key: document[key] for key in SETTINGS if key in document}, _factors(document)
     _check_count(math.prod(map(len, factors.values())))
-    result = []
+    result: list[tuple[Labels, dict[str, Any]]] = []
     for levels in itertools.product(*(levels.items() for levels in factors.values())):
         settings = base
         for _, changes in levels:
@@ -149,7 +149,8 @@ def _range(name: str, node: dict[str, Any]) -> list[Any]:
         return list(range(first, checks.whole(f"{name}.to", node["to"], first, first + MAX_CONDITIONS) + 1))
     ends = [checks.number(f"{name}.{key}", node[key], 1e-300 if node.get("log") else 0) for key in ("from", "to")]
     steps = checks.whole(f"{name}.steps", node["steps"], 1, MAX_CONDITIONS)
-    values = [float(f"{value:.6g}") for value in (np.geomspace if node.get("log") else np.linspace)(*ends, steps)]  # type: ignore[call-overload]
+    spaced = np.geomspace(ends[0], ends[1], steps) if node.get("log") else np.linspace(ends[0], ends[1], steps)
+    values = [float(f"{value:.6g}") for value in spaced]
     return [int(value) for value in values] if all(value.is_integer() for value in values) else values
 
 

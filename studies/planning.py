@@ -129,7 +129,7 @@ class Planner:
         return min(32, stack_size(body_of(condition.env, cohort.full, 0, None), cohort, resolve_device(self.device)))
 
     def _next_parts(self, condition: Condition, store: Store) -> Iterator[Unit]:
-        job, waiting = condition.job, set()
+        job, waiting = condition.job, set[int]()
         for part, generations in enumerate(self.parts(condition)):
             missing = {k for span in store.missing(job.key, part, condition.replications) for k in span}
             for span in _cut(_spans(sorted(missing - waiting)), None, _RUNS_PER_UNIT):

@@ -107,8 +107,8 @@ def _fill(
     units.scan()
     estimate, done = planner.estimate(units), 0
     planner.check_room(folder, estimate.networks / estimate.total, workers)
-    facts = {"final": "networks" if study.evolves or all(each.env.cued for each in study.conditions) else "tasks"}
-    facts |= {"device": _device(study, device, remote), "left_out": study.left_out}  # type: ignore[dict-item]
+    final = "networks" if study.evolves or all(each.env.cued for each in study.conditions) else "tasks"
+    facts = {"final": final, "device": _device(study, device, remote), "left_out": study.left_out}
     units.begin(**facts)
     watcher.planned(estimate, cluster.threads_of(remote.client) if remote else workers, units.damaged)
 
@@ -130,7 +130,7 @@ def _fill(
 
         with threads.serial_libraries():
             threads.spread(work, ready, at_once)
-    assemble(units, facts["final"])
+    assemble(units, final)
     units.record(complete=True, seconds=round(time.perf_counter() - started, 2), trained=estimate.networks, **facts)
 
 

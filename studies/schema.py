@@ -11,7 +11,7 @@ Selection = dict[str, Any]
 """Column to a value, to a list of values, or to `{at_least, at_most}`."""
 
 
-class Section(pydantic.BaseModel, extra="forbid", frozen=True):
+class Section(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys_and_lists(cls, given: Any) -> Any:

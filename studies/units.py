@@ -130,16 +130,18 @@ def _champions(env: Environment, job: Job, evolution: Evolution, workers: int) -
         if champion.architecture.shape(env).size <= MAX_DRAWN:
             edges.append(wiring.edges(env, champion.architecture).assign(replication=replication))
         if job.diagnose:
-            options = {"rule": champion.rule, "weights": champion.weights, "seed": job.seed, "record_every": None}
             run = simnet.train(
                 env,
                 champion.architecture,
                 champion.curriculum,
+                rule=champion.rule,
+                weights=champion.weights,
                 replications=search.trials,
+                seed=job.seed,
                 first=replication * search.trials,
                 workers=workers,
-                **options,
-            )  # type: ignore[arg-type]
+                record_every=None,
+            )
             table = simnet.diagnose(
                 run, diagnostic_names(job.diagnose.names), draws=job.diagnose.draws, workers=workers
             ).networks

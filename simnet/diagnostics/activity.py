@@ -55,7 +55,8 @@ def encoding(activity: Any, features: Mapping[str, Any], contexts: Any = None) -
     codes = {name: np.unique(values, axis=0, return_inverse=True)[1].ravel() for name, values in features.items()}
     design = np.hstack([np.eye(code.max() + 1)[code] for code in codes.values()])
     edges = np.cumsum([code.max() + 1 for code in codes.values()])[:-1]
-    beta, explained, total = {}, 0, 0
+    beta: dict[tuple[Any, str], np.ndarray] = {}
+    explained = total = 0
     for context in np.unique(labels["contexts"]).tolist():
         rows = np.asarray(labels["contexts"]) == context
         x, y = design[rows] - design[rows].mean(0), activity[..., rows, :]

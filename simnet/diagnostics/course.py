@@ -36,7 +36,7 @@ def _savings(run: Run, taught: np.ndarray) -> np.ndarray | Absent:
     if run.cohort.record_every != 1:
         return Absent("savings needs a record of every epoch")
     result = np.full((len(run.cohort), taught.shape[1]), np.nan)
-    for network in np.flatnonzero(~run.outcome.diverged):
+    for network in np.flatnonzero(~run.outcome.diverged).tolist():
         own = run.outcome.part(network, network + 1)
         timed = np.flatnonzero(np.diff(own.epoch, prepend=-1))  # a phase of no epochs adds a record but no time
         for task, phases in enumerate(turns):

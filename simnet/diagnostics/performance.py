@@ -23,7 +23,7 @@ def _pairs(case: Case) -> list[int]:
 
 
 def from_draws(case: Case) -> Findings:
-    env, found = case.env, defaultdict(list)
+    env, found = case.env, defaultdict[str, list[np.ndarray]](list)
     feature_of = getattr(env, "feature_of", {task: task for task in env.tasks})
     for pair, stimuli in case.probe.crossed.items():
         contexts = [

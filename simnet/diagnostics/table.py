@@ -126,7 +126,7 @@ def _examine(
         ]
 
     def work(arguments: tuple) -> Findings:
-        case, found = Case(*arguments), {}
+        case, found = Case(*arguments), Findings()
         with np.errstate(invalid="ignore"):
             for function in chosen:
                 threads.check_stop()

@@ -40,7 +40,7 @@ def train(
         scratch = _scratch(layout, max(longest, machine.stride), len(material.scores))
         drive(machine, material, plan, results, scratch, start, min(start + share, count), threads.stop_flag())
 
-    tick = progress and (lambda: progress(int(np.count_nonzero(results.counts))))
+    tick = (lambda: progress(int(np.count_nonzero(results.counts)))) if progress else None
     threads.spread(work, range(0, count, share), workers, tick)
     return _outcome(plan.networks, results)
 

@@ -19,7 +19,7 @@ from simnet.numba_engine.vector import WIDTH, Index, Memory, Offset, loop
 
 
 class Arguments(NamedTuple):
-    """Network `n` is shown the lessons `order[cursors[n]:][:count]`. In `measure`, all follow the first cursor."""
+    """Network `n` is shown the lessons `order[cursors[n]:][:steps]`. In `measure`, all follow the first cursor."""
 
     space: Memory
     inputs: Memory
@@ -27,7 +27,7 @@ class Arguments(NamedTuple):
     patterns: Memory
     order: Memory
     cursors: Memory
-    count: Index
+    steps: Index
 
 
 def _locate(layout: Layout, given: Arguments, lesson: Index) -> sparse.Stimulus:
@@ -58,7 +58,7 @@ def _learn(passes: Passes, given: Arguments) -> None:
     if not design.sparse:
         fetch(lessons(0), 0)
         passes.first_net_input(stimulus(0))
-    for step in loop(passes.builder, given.count):
+    for step in loop(passes.builder, given.steps):
         assert isinstance(step, Index)
         shown = lessons(step)
         if design.sparse:
@@ -72,7 +72,7 @@ def _learn(passes: Passes, given: Arguments) -> None:
                 if layer is layout.layers[-1]:
                     passes.output_delta(tile, activities)
         if not design.sparse:
-            fetch(lessons((step + 1).at_most(given.count + -1)), step + 1)
+            fetch(lessons((step + 1).at_most(given.steps + -1)), step + 1)
         if design.projected:
             project(passes, stimulus(step))
         for index in range(len(layout.layers) - 1, 0, -1):
@@ -90,7 +90,7 @@ def _measure(passes: Passes, given: Arguments) -> None:
         for start in layout.totals:
             space[start + span] = passes.zero
     spread = [lane // layout.networks for lane in range(WIDTH)]
-    for step in loop(passes.builder, given.count):
+    for step in loop(passes.builder, given.steps):
         lesson = given.order.whole(given.cursors.whole(0) + step)
         row, shown = lesson * layout.lesson_stride, _locate(layout, given, lesson)
         stimulus = Sources(_shared(given.inputs, shown.pattern), _shared(given.lessons, shown.controls))

@@ -39,9 +39,14 @@ def _layout(design: Design) -> Layout:
 def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
     """Cohorts train together only if this agrees."""
     assert isinstance(cohort.full, Architecture)
-    rules = [rule for phase in cohort.curriculum if isinstance(rule := during(cohort.rule, phase), Backprop)]
+    rules = [
+        rule
+        for rule in (cohort.rule, *(during(cohort.rule, p) for p in cohort.curriculum))
+        if isinstance(rule, Backprop)
+    ]
+    momentum, *others = {rule.momentum for rule in rules}
     # With less momentum the scale would be reset all the time, and with more the resting points would cost digits.
-    steady = all(r.momentum == cohort.rule.momentum and (r.momentum == 0 or 0.3 <= r.momentum <= 0.99) for r in rules)  # type: ignore[union-attr]
+    steady = not others and (momentum == 0 or 0.3 <= momentum <= 0.99)
     plain = not any(rule.ewc or rule.pcgrad for rule in rules)
     return choose(cohort.full.shape(env), env.inputs_on if steady and plain else None)
 

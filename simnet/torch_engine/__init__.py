@@ -41,7 +41,7 @@ def train(
         return outcome
 
     with threads.serial_libraries():
-        tick = progress and (lambda: progress(sum(finished)))
+        tick = (lambda: progress(sum(finished))) if progress else None
         return Outcome.join(threads.spread(work, stacks, workers if where.type == "cpu" else 1, tick))
 
 

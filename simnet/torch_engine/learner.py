@@ -80,7 +80,7 @@ class Learner:
         wiring = self.cohort.full.wiring(env) if self.cohort.wiring is None else self.cohort.wiring
         states = np.ones((len(self.cohort), 1), np.uint8) * wiring * (PLASTIC if stage.states is None else stage.states)
         if isinstance(rule, Adam) and not env.cued:  # L2 must not wear down what no taught task can reach
-            reached = env.taught([task for task, on in zip(env.tasks, stage.taught) if on]).any(0)[None, None]
+            reached = np.atleast_2d(env.taught([task for task, on in zip(env.tasks, stage.taught) if on]).any(0))[None]
             shape = self.cohort.full.shape(env)
             for matrix, below in zip(shape.split(states)[::-1], shape.sizes[-2::-1]):
                 matrix[(matrix == PLASTIC) & ~reached] = FROZEN
@@ -115,7 +115,8 @@ class Learner:
         """`step` for one stage. On a GPU, kernel launches take most of the time, so Adam's step becomes a graph."""
         if self.device.type != "cuda" or not isinstance(self.rule, Adam):
             return self.step
-        graph, side, captured, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), [], 0
+        graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
+        captured: list[Tensor] = []
 
         def step(lessons: Tensor) -> None:
             nonlocal calls

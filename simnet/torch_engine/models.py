@@ -1,6 +1,7 @@
 """Stacks of networks as one computation. Every parameter's first axis is the network."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from simnet.bodies import Body, Dense
 CACHED = 2_400_000
 """On a CPU, a batch goes through in slices whose widest layer has about this many floats, to stay in cache."""
 
-_ACTIVATIONS = {"logistic": torch.sigmoid, "elu": F.elu, "relu": F.relu}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"logistic": torch.sigmoid, "elu": F.elu, "relu": F.relu}
 
 
 def resolve_device(device: str | None) -> torch.device:

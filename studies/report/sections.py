@@ -23,7 +23,7 @@ def text(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.3g}"
     return str(value)
 
 

@@ -82,6 +82,7 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values, marks):
         (CLEAN.replace("in2", "IN1"), "two columns"),
         (CLEAN.replace("name", "info"), "row 2, column 'info'"),
         (CLEAN.encode("utf-16"), "UTF-8"),
+        ('in,colour,size,note\n1,a,0,\n2,b,1,"six\n3,a,1,\n', "never closed"),
         ("", "empty"),
         (CLEAN.split()[0], "no patterns"),
     ],

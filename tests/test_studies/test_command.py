@@ -50,7 +50,8 @@ def test_an_error_is_one_line(tmp_path, arguments, words):
 def test_help_loads_no_heavy_library_and_the_first_study_needs_no_torch(tmp_path):
     light = "import sys, studies.cli; assert not {'numpy', 'numba', 'pandas'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", light]).returncode == 0
-    without = [*COMMAND[:2], f"import sys; sys.modules['torch'] = None; {COMMAND[2]}", "run"]
+    (tmp_path / "torch.py").write_text("raise ImportError")  # the working folder comes first on the path
+    without = [*COMMAND, "run"]
     assert subprocess.run([*without, write(tmp_path, study())], cwd=tmp_path).returncode == 0
     assert (
         ".[torch]"

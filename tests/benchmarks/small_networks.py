@@ -1,0 +1,116 @@
+"""The Numba engine and evolution, beside FANN and JAX."""
+
+import random
+import time
+
+import numpy as np
+from deap import base, tools
+
+import curricula
+import evolve
+import simnet
+from curricula import Phase
+from simnet import Backprop, numba_engine
+from tests.benchmarks import peers
+from tests.benchmarks.timing import best, header, row
+from tests.samples import random_environment
+
+RETINA, NET = curricula.what_where(), simnet.nonmodular(18)
+
+
+def made_up(patterns, inputs, widths, on=None):
+    return random_environment(np.random.default_rng(0), patterns, inputs, widths, on)
+
+
+def cases():
+    """(name, environment, architecture, networks, phases, rule, record_every)."""
+    plan, plain = [Phase(None, 300)], Backprop()
+    yield "What/Where", RETINA, NET, 1024, plan, plain, None
+    yield "What/Where, modular", RETINA, simnet.modular(what=14, where=4), 512, plan, plain, None
+    yield "What/Where, measured every epoch", RETINA, NET, 512, plan, plain, 1
+    yield "What/Where, one network", RETINA, NET, 1, plan, plain, None
+    yield "What/Where, until SSE 1", RETINA, NET, 512, [Phase(None, 300, until_sse=1)], plain, None
+    for name, value in (("clip", 0.01), ("noise", 0.1), ("loss", "cross-entropy"), ("ewc", 0.1), ("pcgrad", 1)):
+        rule = Backprop(0.1 if name == "loss" else 0.4, **{name: value})
+        yield f"What/Where, {name} = {value}", RETINA, NET, 256, [Phase(None, 150)] * 2, rule, None
+    yield (
+        "cued retina, 25-36-18",
+        curricula.cued_what_where(),
+        simnet.nonmodular(36),
+        256,
+        [Phase(None, 30)],
+        plain,
+        None,
+    )
+    for name, env, hidden, networks, epochs in [
+        ("4-3-2, 8 patterns", made_up(8, 4, (1, 1)), [3], 512, 3000),
+        ("13-7-11, three tasks", made_up(50, 13, (3, 3, 5)), [7], 512, 500),
+        ("31-23-17-9, two hidden layers", made_up(60, 31, (4, 5)), [23, 17], 256, 150),
+        ("20-16-10, 5,000 patterns", made_up(5000, 20, (5, 5)), [16], 256, 4),
+        ("200-12-6", made_up(100, 200, (3, 3)), [12], 256, 50),
+        ("300-120-20, dense inputs", made_up(200, 300, (10, 10)), [120], 4, 20),
+        ("784-100-10, a fifth of inputs on", made_up(500, 784, (5, 5), 0.2), [100], 4, 6),
+    ]:
+        yield name, env, simnet.nonmodular(hidden), networks, [Phase(None, epochs)], plain, None
+
+
+def engine():
+    """The peers train the plain rule on a full network, for as many epochs as ours took on average."""
+    header("Work", "Networks", "Ours, ms a network", "FANN", "JAX", "Times the faster")
+    known = {}
+    for name, env, net, count, plan, rule, every in cases():
+
+        def ours(env=env, net=net, count=count, plan=plan, rule=rule, every=every):
+            return simnet.train(env, net, plan, rule=rule, replications=count, workers=1, record_every=every).final
+
+        epochs = round(ours()["epochs"].mean())
+        work = (env, net.hidden, epochs, min(count, 64), bool(every) or plan[0].until_sse is not None)
+        if work not in known:
+            known[work] = [min(peers.fann(*work) for _ in range(2)), peers.jax(*work)]
+        seconds = best(ours, 3 if count > 1 else 30) / count
+        row(name, count, 1e3 * seconds, *(1e3 * each for each in known[work]), min(known[work]) / seconds)
+
+
+def scaling():
+    def train(count, epochs, workers=None):
+        return simnet.train(RETINA, NET, [Phase(None, epochs)], replications=count, workers=workers, record_every=None)
+
+    run = train(1000, 300)
+    header("Ratio of times", "Measured")
+    row("One thread over two", best(lambda: train(1024, 300, 1), 5) / best(lambda: train(1024, 300, 2), 5))
+    row(
+        "An epoch in 10,000 over an epoch in 300",
+        best(lambda: train(24, 10_000, 1), 5) / best(lambda: train(800, 300, 1), 5),
+    )
+    row(
+        "All diagnostics of 1,000 networks over their training",
+        best(lambda: simnet.diagnose(run)) / best(lambda: train(1000, 300)),
+    )
+
+
+def deap_and_fann(generations, population=100):
+    """The same search, written the usual way. FANN's networks are fully connected, and cost what masked ones would."""
+    fitness, data = type("Fitness", (base.Fitness,), {"weights": (-1.0,)}), peers.fann_data(RETINA)
+    individual = type("Individual", (list,), {})
+    current = [individual(random.choices((1, 2, 3), k=18)) for _ in range(population)]
+    for _ in range(generations):
+        for each in current:
+            each.fitness = fitness((peers.fann_life(data, [18], 100),))
+        parents = tools.selBest(current, population // 5) * 5
+        current = [tools.mutUniformInt(individual(each), 1, 3, 0.02)[0] for each in parents]
+
+
+def evolution():
+    inside, drive = [], numba_engine.drive
+
+    def timed(*arguments):
+        start = time.perf_counter()
+        drive(*arguments)
+        inside.append(time.perf_counter() - start)
+
+    evolve.run(RETINA, evolve.Search(generations=1))
+    numba_engine.drive = timed
+    seconds = best(lambda: evolve.run(RETINA, evolve.Search(), replications=4, workers=1).final, 1)
+    theirs = best(lambda: deap_and_fann(3), 2) / 300
+    header("Ours, ms a life", "DEAP and FANN", "Times faster", "Share of time in the engine")
+    row(seconds / 40, 1e3 * theirs, theirs * 40_000 / seconds, sum(inside) / seconds)

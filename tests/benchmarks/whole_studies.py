@@ -1,0 +1,139 @@
+"""Each feature through Python, a study file and the command; then large studies and a cluster."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import evolve
+import simnet
+import studies
+from studies.report import write_report
+from tests import processes
+from tests.benchmarks.timing import best, header, row
+
+BASE = {"environment": {"name": "what-where"}, "architecture": {"hidden": 18}, "curriculum": [{"epochs": 300}]}
+
+
+def command(study, *arguments, **environment):
+    """Seconds and peak GB of one `simnet run`, into a new folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = study if isinstance(study, str) else processes.write(Path(folder), study)
+        start = time.perf_counter()
+        line = [*processes.COMMAND, "run", source, "--out", f"{folder}/out", *arguments]
+        process = subprocess.Popen(
+            line, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0, line
+        return time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
+def in_python(study):
+    (condition,) = studies.read(study).conditions
+    if condition.job.search:
+        return evolve.run(condition.env, condition.job.search, replications=condition.replications).final
+    run = condition.train()
+    return run.history, simnet.diagnose(run) if condition.job.diagnose else run.final
+
+
+def features(folder):
+    table = pd.DataFrame(np.random.default_rng(0).random((2000, 40)).round(3)).add_prefix("in")
+    table.assign(kind=np.where(table["in0"] > table["in1"], "a", "b"), size=table["in2"]).to_csv(f"{folder}/items.csv")
+    sheet = {"file": f"{folder}/items.csv", "inputs": "in*", "tasks": {"kind": "kind", "size": "size"}}
+    turns = [
+        {"tasks": ["what"], "epochs": 200, "until_sse": 0.5},
+        {"tasks": ["where"], "rehearse": ["what"], "share": 0.1, "epochs": 100},
+    ]
+    yield "Plain training", {}, (20, 4000)
+    yield "Criterion, rehearsal and EWC", {"curriculum": turns, "learning": {"ewc": 0.1}}, (20, 4000)
+    yield "A CSV file of 2,000 patterns", {"environment": sheet, "curriculum": [{"epochs": 10}]}, (20, 2000)
+    yield (
+        "Cues, with all diagnostics",
+        {"environment": {"name": "cued-what-where"}, "curriculum": [{"epochs": 50}], "diagnostics": True},
+        (20, 2000),
+    )
+    yield "Evolution, 20 generations", {"curriculum": [{"epochs": 100}], "evolution": {"generations": 20}}, (1, 8)
+
+
+def interfaces():
+    header("Feature", "Replications", "Python, s", "`studies.run`, s", "Command with report, s")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, changes, sizes in features(folder):
+            for size in sizes:
+                study = BASE | changes | {"replications": size}
+                row(
+                    name,
+                    size,
+                    best(lambda s=study: in_python(s), 2),
+                    best(lambda s=study: studies.run(s), 2),
+                    command(study)[0],
+                )
+        print()
+        header("Task", "Seconds")
+        row("`simnet --help`", best(lambda: processes.simnet("--help")))
+        cold = command("what-where", NUMBA_CACHE_DIR=f"{folder}/cache")[0]
+        warm, memory = min(command("what-where", NUMBA_CACHE_DIR=f"{folder}/cache") for _ in range(2))
+        row(f"`simnet run what-where` ({memory:.2f} GB at its peak)", warm)
+        row("Its first compile", cold - warm)
+        shape = BASE | {"replications": 4, "architecture": {"layers": [41, 29]}}
+        first, second = (command(shape, NUMBA_CACHE_DIR=f"{folder}/cache")[0] for _ in range(2))
+        row("Compiling a new shape", first - second)
+        studies.run("what-where", f"{folder}/default")
+        row("Drawing its report", best(lambda: write_report(studies.load(f"{folder}/default"))))
+        sweep = BASE | {
+            "replications": 4,
+            "learning": {
+                "rate": {"from": 0.1, "to": 0.6, "steps": 40},
+                "momentum": {"from": 0.5, "to": 0.9, "steps": 25},
+            },
+        }
+        for name, study in (
+            ("One condition of 4,000", BASE | {"replications": 4000}),
+            ("1,000 conditions of 4", sweep),
+        ):
+            row(f"{name}: `studies.run`", best(lambda s=study: studies.run(s)))
+            row(f"{name}: the command", min(command(study)[0] for _ in range(2)))
+
+
+def large():
+    header("Networks, recorded every epoch", "ms a network", "Peak GB")
+    for count in (10_000, 100_000):
+        seconds, memory = command(BASE | {"replications": count})
+        row(f"{count:,}", 1e3 * seconds / count, memory)
+
+
+def cluster():
+    import distributed
+
+    study = BASE | {"replications": 20_000}
+    line = [
+        sys.executable,
+        "-m",
+        "dask",
+        "worker",
+        "--nthreads",
+        "1",
+        "--no-nanny",
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+    ]
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local:
+        line += ["--dashboard-address", "127.0.0.1:0", local.scheduler_address]
+        workers = [subprocess.Popen(line, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            with distributed.Client(local) as client:
+                client.wait_for_workers(2, timeout=60)
+                remote = best(lambda: studies.run(study, scheduler=client), 2)
+        finally:
+            for worker in workers:
+                worker.terminate()
+    threads = best(lambda: studies.run(study, workers=2), 2)
+    header("Two threads, s", "Two Dask workers, s", "Share of the threads' speed")
+    row(threads, remote, threads / remote)

@@ -1,0 +1,47 @@
+"""Each page's examples, run in order in an empty folder.
+
+`python` and `sh` blocks are run, and a block that names a file is saved. `py` and `console` blocks need a cluster, a
+download or an install, and are not.
+"""
+
+import re
+import shlex
+
+import pytest
+
+from tests.processes import ROOT, simnet
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(b[0] in ("python", "sh") for b in blocks(p))], ids=lambda p: p.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    if page.name == "clusters.md":
+        pytest.importorskip("distributed")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, file, text in blocks(page):
+        if file:
+            (tmp_path / file).write_text(text, encoding="utf-8")
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), names)
+        elif language == "sh":
+            for program, *arguments in map(shlex.split, text.splitlines()):
+                done = simnet(*arguments)
+                assert program == "simnet" and done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
