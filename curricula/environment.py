@@ -69,6 +69,10 @@ class Environment:
         for name in checks.names(field, columns):
             values = columns[name]
             if _holds_labels(values):
+                if strays := [i for i, each in enumerate(values) if not isinstance(each, str)]:
+                    raise InputError(
+                        f"{field}[{name!r}] has labels, but {list(values)[strays[0]]!r} at row {strays[0]}"
+                    )
                 found, codes = np.unique(np.asarray(values, dtype=str), return_inverse=True)
                 self.labels[name], values = tuple(found.tolist()), np.eye(len(found))[codes]
             encoded[name] = checks.matrix(f"{field}[{name!r}]", values, len(self))
@@ -209,7 +213,15 @@ class Environment:
     def digest(self) -> str:
         """A hash of the content, whatever file it came from."""
         test = self.test and self.test.digest
-        header = (type(self).__name__, self.inputs.shape, self.group_of, self.contexts, self.measured, test)
+        header = (
+            type(self).__name__,
+            self.inputs.shape,
+            self.groups,
+            self.group_of,
+            self.contexts,
+            self.measured,
+            test,
+        )
         digest = hashlib.sha256(repr(header).encode())
         answers = [] if np.may_share_memory(self.inputs, self.answers) else [self.answers]
         for array in (self.inputs, *answers, *self.items.values()):
@@ -222,4 +234,4 @@ def _holds_labels(values: Any) -> bool:
         array = np.asarray(values)
     except ValueError:
         return False
-    return array.ndim == 1 and array.dtype.kind in "OUT" and all(isinstance(each, str) for each in array.tolist())
+    return array.ndim == 1 and array.dtype.kind in "OUT" and any(isinstance(each, str) for each in array.tolist())

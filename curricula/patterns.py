@@ -9,7 +9,7 @@ import numpy as np
 from curricula import checks
 from curricula.checks import InputError
 from curricula.environment import Environment
-from curricula.sheets import HOLES, Sheet, fold, read_sheet
+from curricula.sheets import HOLES, MISSING, Sheet, canonical, fold, read_sheet
 
 MAX_LABELS = 2_000
 
@@ -20,6 +20,7 @@ class _Task:
     source: Any
     rows: Mapping[str, Any]
     outputs: str | None
+    test: Any
 
 
 def read_patterns(
@@ -35,7 +36,7 @@ def read_patterns(
 
     `inputs`, and each entry of `tasks`, give columns by name, by emergent layer or by a pattern such as `"in*"`.
     A task may instead be a mapping with `columns` and any of `file` (its own table), `rows` (such as
-    `{"list": "AB"}`) and `outputs` (a response group). Tasks on the same columns share their outputs.
+    `{"list": "AB"}`), `test` and `outputs` (a response group). Tasks on the same columns share their outputs.
     A column of words, named in full, becomes one-hot. A task of one column of codes 1, 2, 3... must be named in
     `labels`, to be one-hot too, or in `numbers`, to be a quantity.
     `test` is a table of held-out patterns, or picks their rows, as in `{"split": "test"}`.
@@ -43,38 +44,42 @@ def read_patterns(
     inputs = checks.names("inputs", inputs)
     if not isinstance(tasks, Mapping) or not tasks or not inputs:
         raise InputError("inputs must name columns, and tasks must map at least one task to its columns")
-    specs = {name: _task(name, spec, source) for name, spec in tasks.items()}
-    split = test if isinstance(test, Mapping) else {}
+    specs = {name: _task(name, spec, source, test) for name, spec in tasks.items()}
+    if len({spec.test is None for spec in specs.values()}) > 1:
+        raise InputError("test must be given for every task, or for none")
     tables = _Tables(inputs, specs, labels, numbers)
     for name, spec in specs.items():
-        sheet = tables.sheet(spec.source)
+        sheet, split = tables.sheet(spec.source), spec.test if isinstance(spec.test, Mapping) else {}
         held = _pick(sheet, split) if split else np.zeros(len(sheet.lines), bool)
         tables.assign(name, False, sheet, _pick(sheet, spec.rows) & ~held)
         if split:
             tables.assign(name, True, sheet, _pick(sheet, spec.rows) & held)
-        elif test is not None:
-            tables.assign(name, True, tables.sheet(test), _pick(tables.sheet(test), spec.rows))
+        elif spec.test is not None:
+            tables.assign(name, True, tables.sheet(spec.test), _pick(tables.sheet(spec.test), spec.rows, every=False))
     return tables.environment()
 
 
-def _task(name: str, spec: Any, source: Any) -> _Task:
+def _task(name: str, spec: Any, source: Any, test: Any) -> _Task:
     spec = spec if isinstance(spec, Mapping) else {"columns": spec}
     for key in spec:
-        checks.one_of(f"key of task {name!r}", key, ("columns", "file", "rows", "outputs"))
+        checks.one_of(f"key of task {name!r}", key, ("columns", "file", "rows", "test", "outputs"))
     columns = checks.names(f"the columns of task {name!r}", spec.get("columns") or None)
     if spec.get("file", source) is None:
         raise InputError(f"task {name!r} has no file to read")
     if not isinstance(spec.get("rows", {}), Mapping):
         raise InputError(f"rows of task {name!r} must map a column to the values to keep")
-    return _Task(columns, spec.get("file", source), spec.get("rows", {}), spec.get("outputs"))
+    return _Task(columns, spec.get("file", source), spec.get("rows", {}), spec.get("outputs"), spec.get("test", test))
 
 
-def _pick(sheet: Sheet, wanted: Mapping[str, Any]) -> np.ndarray:
+def _pick(sheet: Sheet, wanted: Mapping[str, Any], every: bool = True) -> np.ndarray:
+    """The rows with these values. With `every`, a value that no row has is taken for a slip."""
     keep = np.ones(len(sheet.lines), bool)
     for name, values in wanted.items():
         column = sheet.select([name])[0]
         cells = _labels(sheet, column, np.arange(len(keep)))
-        values = [fold(each) for each in (values if isinstance(values, list | tuple) else [values])]
+        values = [canonical(each) for each in (values if isinstance(values, list | tuple) else [values])]
+        for value in values if every else ():
+            checks.one_of(f"value in column {name!r} of {sheet.source}", value, dict.fromkeys(cells))
         keep &= np.isin(cells, values)
     return keep
 
@@ -83,7 +88,11 @@ def _labels(sheet: Sheet, column: int, rows: np.ndarray) -> list[str]:
     cells = sheet.text(column, rows)
     for row, cell in zip(rows, cells):
         if cell in HOLES:
-            raise sheet.fault(row, column, "is empty" if cell in ("", "nan") else f"holds {cell!r}, a missing value")
+            raise sheet.fault(row, column, MISSING)
+    known = set(cells)
+    for label in sorted(known):
+        if label.rstrip(".,;") in known - {label}:
+            raise sheet.fault(rows[cells.index(label)], column, f"holds {label!r}: is it {label.rstrip('.,;')!r}?")
     return cells
 
 
@@ -120,13 +129,15 @@ class _Tables:
         blocks = [
             (held, sheet, tasks, np.any(list(tasks.values()), 0)) for (held, _), (sheet, tasks) in self.rows.items()
         ]
+        for name in sorted(self.labels | self.numbers):
+            checks.one_of("column in labels or numbers", name, [fold(n) for s in self.sheets.values() for n in s.names])
         held_out = np.concatenate([np.full(used.sum(), held) for held, _, _, used in blocks])
         inputs = np.vstack(self._encode([(sheet, self.inputs, used) for _, sheet, _, used in blocks])[0])
         items = {
             name: np.concatenate([tasks.get(name, used & False)[used] for _, _, tasks, used in blocks])
             for name in self.specs
         }
-        outputs, targets, labels = self._groups(items), {}, {}
+        outputs, targets, labels = self._groups(items, held_out), {}, {}
         for group in dict.fromkeys(outputs.values()):
             members = [
                 (n, sheet, t[n]) for n in self.specs if outputs[n] == group for _, sheet, t, _ in blocks if n in t
@@ -150,11 +161,20 @@ class _Tables:
 
         return build(~held_out, build(held_out, None) if held_out.any() else None)
 
-    def _groups(self, items: dict[str, np.ndarray]) -> dict[str, str]:
+    def _groups(self, items: dict[str, np.ndarray], held_out: np.ndarray) -> dict[str, str]:
+        """A task shares the outputs of an earlier one with the same columns and other training patterns."""
+        columns = {}
+        for name, spec in self.specs.items():
+            sheet = self.sheet(spec.source)
+            columns[name] = {fold(sheet.names[i]) for i in sheet.select(spec.columns)}
         outputs: dict[str, str] = {}
         for name, spec in self.specs.items():
-            twins = (t for t in outputs if self.specs[t].columns == spec.columns and not (items[t] & items[name]).any())
-            outputs[name] = spec.outputs or next((outputs[twin] for twin in twins), name)
+            twins = [
+                t for t in outputs if columns[t] == columns[name] and not (items[t] & items[name] & ~held_out).any()
+            ]
+            outputs[name] = spec.outputs or (outputs[twins[0]] if twins else name)
+            if clash := [t for t in twins if outputs[t] == outputs[name] and (items[t] & items[name]).any()]:
+                raise InputError(f"tasks {clash[0]!r} and {name!r} share outputs, so each needs its own test or rows")
         return outputs
 
     def _encode(
@@ -166,9 +186,10 @@ class _Tables:
         located = []
         for sheet, wanted, mask in parts:
             found = {fold(sheet.names[i]): i for i in sheet.select(wanted)}
-            if len(found) != len(names) or (wanted == patterns and set(found) != set(names)):
+            same = set(found) == set(names)
+            if len(found) != len(names) or (wanted == patterns and not same):
                 raise InputError(f"{sheet.source}: {', '.join(wanted)} gives other columns than in {first.source}")
-            located.append((sheet, [found[n] for n in (names if wanted == patterns else found)], np.flatnonzero(mask)))
+            located.append((sheet, [found[n] for n in (names if same else found)], np.flatnonzero(mask)))
         columns, units = [], []
         for i, name in enumerate(names):
             cells = [(sheet, indices[i], rows) for sheet, indices, rows in located]

@@ -5,6 +5,7 @@ import fnmatch
 import io
 import os
 import re
+import unicodedata
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,12 +22,19 @@ _EMERGENT = re.compile(r"[%#|](?P<layer>[^\[<]+)(?:\[\d+:(?P<index>[\d,]+)\])?(?
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _TRUTH = {"true": 1.0, "false": 0.0}
+MISSING = "is empty, or marks a missing value"
 HOLES = {"", "nan", "na", "n/a", "#n/a", "<na>", "null"}
 
 
 def fold(text: Any) -> str:
     """The form in which names and labels are compared."""
-    return " ".join(str(text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(text)).split()).casefold()
+
+
+def canonical(cell: Any) -> str:
+    """A cell as a label, so that 1, 1.0 and TRUE are one value."""
+    number = _parse(fold(cell))
+    return fold(cell) if number is None else f"{number:.15g}"
 
 
 @dataclass
@@ -58,7 +66,8 @@ class Sheet:
 
     def text(self, column: int, rows: np.ndarray) -> list[str]:
         cells = self.columns[column][rows].tolist()
-        return [cell if isinstance(cell, str) else f"{cell:.15g}" for cell in cells]
+        forms = {cell: canonical(cell) for cell in set(cells) if cell == cell}
+        return [forms.get(cell, "nan") for cell in cells]
 
     def holds_words(self, column: int, rows: np.ndarray) -> bool:
         """Whether no cell of the column is a number."""
@@ -73,7 +82,7 @@ class Sheet:
             values = np.array([parsed[cell] for cell in cells], float)
         if (bad := ~(np.abs(values) <= np.finfo(np.float32).max)).any():
             cell = str(cells[bad][0])
-            cause = "is empty" if cell in HOLES else f"holds {cell!r}, which is not a usable number"
+            cause = MISSING if cell in HOLES else f"holds {cell!r}, which is not a usable number"
             if _GROUPED.fullmatch(cell):
                 cause = f"holds {cell!r}, whose mark could be decimal or for thousands: save numbers without grouping"
             raise self.fault(rows[bad][0], column, cause)
@@ -180,6 +189,9 @@ def _read_text(source: str, text: str, expected: Sequence[str]) -> Sheet:
     names = [_header_name(cell) for cell in header]
     if text.count('"') % 2 and "\n" in body[-1][1][-1]:
         raise InputError(f"{source}: a quotation mark after row {rows[-2][0]} is never closed")
+    totals = [at for at, cell in enumerate(body[-1][1]) if fold(cell) in ("total", "totals", "grand total", "sum")]
+    if any(sum(row[at : at + 1] == body[-1][1][at : at + 1] for _, row in body) == 1 for at in totals):
+        raise InputError(f"{source}: row {body[-1][0]} looks like totals: delete it, or move it up if it is a pattern")
     for number, row in body:
         if "".join(row[len(names) :]).strip():
             raise InputError(f"{source}: row {number} has {len(row)} cells, but the header has {len(names)}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from curricula import Curriculum, Environment, InputError, Phase, checks
+from curricula import Curriculum, Environment, InputError, checks
 from evolve.operators import Genes, Operators
 from simnet import Architecture, Backprop
 from simnet.architecture import Shape, feeds, output_groups
@@ -141,15 +141,17 @@ class Weights(Gene):
 
 @dataclass(frozen=True)
 class Learning(Gene):
-    """Learning settings, each within a range (low, high). `None` keeps the rule's own value."""
+    """Learning settings, each within a range (low, high). Only those given evolve: with none, rate and momentum."""
 
     mutation: float = 0.2
-    rate: tuple[float, float] | None = (0.01, 2.0)
-    momentum: tuple[float, float] | None = (0.0, 0.95)
+    rate: tuple[float, float] | None = None
+    momentum: tuple[float, float] | None = None
     noise: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self._ranges():
+            checks.settle(self, rate=(0.01, 2.0), momentum=(0.0, 0.95))
         for name, ends in self._ranges().items():
             if np.shape(ends) != (2,) or not checks.number(name, ends[0]) <= checks.number(name, ends[1]):
                 raise InputError(f"{name} must be a range [low, high], not {ends!r}")
@@ -201,7 +203,12 @@ class Schedule(Gene):
             runs = itertools.groupby((each for each in zip(sets, epochs) if each[1]), lambda each: tuple(each[0]))
             phases = tuple((on, sum(length for _, length in same)) for on, same in runs)
             if phases not in known:
-                known[phases] = Curriculum([Phase(tuple(itertools.compress(tasks, on)), n) for on, n in phases])
+                known[phases] = Curriculum(
+                    [
+                        replace(world.curriculum.phases[0], tasks=tuple(itertools.compress(tasks, on)), epochs=n)
+                        for on, n in phases
+                    ]
+                )
             bodies.curricula[i] = known[phases]
         # A task's lead is the epochs for which it is taught before any other has been.
         before = np.logical_or.accumulate(taught & (lengths > 0)[..., None], axis=1)

@@ -13,7 +13,7 @@ from simnet.wiring import MARKERS, PALETTE
 DASHES = ("-", "--", "-.", ":")
 
 
-def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label: str) -> None:
+def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label: str, legend: bool = True) -> None:
     """Columns that start with one of `prefixes`: the mean of the runs, in a band from the lowest to the highest."""
     columns = [name for name in generations.dropna(axis=1, how="all") if name.startswith(tuple(prefixes))]
     lines = []
@@ -21,12 +21,12 @@ def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label:
         runs, colour = generations.groupby("generation")[name].agg(["mean", "min", "max"]), PALETTE[i % len(PALETTE)]
         lines += axes.plot(runs["mean"], linestyle=DASHES[i % len(DASHES)], color=colour)
         axes.fill_between(runs.index, runs["min"], runs["max"], color=colour, alpha=0.15, linewidth=0)
-    axes.set(xlabel="generation", ylabel=label)
-    if len(lines) > 1:
-        legend = axes.legend(
-            lines, [name.removeprefix("units_").removeprefix("lead_") for name in columns], frameon=False
-        )
-        for text in legend.get_texts():
+    axes.set(xlabel="generation", ylabel=label, xlim=(0, max(1, generations["generation"].max())))
+    if not lines:
+        axes.text(0.5, 0.5, "does not evolve", ha="center", transform=axes.transAxes)
+    if legend and len(lines) > 1:
+        names = [name.removeprefix("units_").removeprefix("lead_").replace("_sse", "") for name in columns]
+        for text in axes.legend(lines, names, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)).get_texts():
             text.set_parse_math(False)
 
 

@@ -1,11 +1,11 @@
 """The description of an evolutionary search."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import simnet
-from curricula import Curriculum, InputError, checks, simultaneous
+from curricula import Curriculum, InputError, Phase, checks, simultaneous
 from evolve.genes import Allocation, Gene, Learning, Schedule, Weights
 
 SELECTIONS = ("truncation", "tournament", "nsga2", "random")
@@ -65,6 +65,11 @@ class Search:
             raise InputError("add_units cannot be used in evolution: give the architecture its full size")
         if any(isinstance(each, Learning | Schedule) for each in genes) and not (self.learns and curriculum.epochs):
             raise InputError("genes for learning or the curriculum need epochs of life, and Weights(learn=True)")
+        kinds = {replace(phase, tasks=None, epochs=0, rehearse=(), share=1) for phase in curriculum}
+        simple = {Phase(None, 0, arity=phase.arity, interleave=phase.interleave) for phase in curriculum}
+        kept = kinds == simple and len(kinds) == 1 and not any(phase.rehearse for phase in curriculum)
+        if any(isinstance(each, Schedule) for each in genes) and not kept:
+            raise InputError("a Schedule gene rewrites the phases, so they may set only one arity and interleave")
 
     @property
     def learns(self) -> bool:

@@ -23,6 +23,7 @@ PARTIAL = ".simnet-partial"
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path that takes the place of `path` once it is complete and on the disk."""
     partial = Path(path).with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    partial.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
         with partial.open("rb+") as file:

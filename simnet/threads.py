@@ -36,14 +36,15 @@ def resolve_workers(workers: int | None) -> int:
 def serial_libraries() -> Iterator[None]:
     """One core per worker for BLAS and PyTorch, which beats sharing small operations and keeps sums in one order.
 
-    Convolutions on a GPU are kept at full float32.
+    Convolutions on a GPU are kept deterministic and at full float32.
     """
     with contextlib.ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
-            stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
             torch.set_num_threads(1)
-            torch.backends.cudnn.allow_tf32 = False
+            for name, value in (("allow_tf32", False), ("deterministic", True)):
+                stack.callback(setattr, torch.backends.cudnn, name, getattr(torch.backends.cudnn, name))
+                setattr(torch.backends.cudnn, name, value)
         stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
         yield
 

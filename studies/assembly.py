@@ -165,7 +165,7 @@ def _exclude(study: Study, found: dict[str, pd.DataFrame]) -> None:
     networks = found["networks"]
     if rule.measure not in networks:
         raise simnet.InputError(f"exclude.measure: {rule.measure!r} does not apply to these networks")
-    others = study.factors.drop(columns=rule.across, errors="ignore").iloc[networks["condition"]].reset_index(drop=True)
+    others = study.factors.drop(columns=rule.across).iloc[networks["condition"]].reset_index(drop=True)
     failed = ~(networks[rule.measure] < rule.at_least)
     networks["excluded"] = failed.groupby(
         [networks["replication"], *(others[c] for c in others)], dropna=False

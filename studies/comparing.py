@@ -14,10 +14,22 @@ from studies import statistics
 from studies.results import Results
 
 
+def _partners(first: pd.DataFrame, other: pd.DataFrame) -> list[int | None]:
+    """For each of `other`'s conditions, the one in `first` whose factor values it has, if any."""
+    if not set(first) <= set(other):
+        return [None] * len(other)
+    keys = [
+        [tuple(None if pd.isna(row[name]) else row[name] for name in first) for row in t.to_dict("index").values()]
+        for t in (first, other)
+    ]
+    places = {key: index for index, key in enumerate(keys[0])}
+    return [places.get(key) for key in keys[1]]
+
+
 def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] | None = None) -> pd.DataFrame:
     """One row per folder, condition and measure that it has.
 
-    A condition with the same factor values as one in the first folder also gets its `difference` from that one.
+    A condition that has all the factor values of one in the first folder also gets its `difference` from that one.
     Folders need not share seeds, so the test is Mann and Whitney's, with Holm's correction.
     """
     if len(folders) < 2:
@@ -29,9 +41,10 @@ def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] 
         if measures is None
         else checks.names("measures", measures)
     )
-    rows, reference = [], {}
+    rows, reference = [], dict[tuple[int | None, str], pd.Series]()
     for results in loaded:
         labels, networks = statistics.describe(results.factors), results.raw("networks")
+        partners = _partners(loaded[0].factors, results.factors)
         sizes = networks["condition"].value_counts()
         for measure in (m for m in chosen if checks.one_of("measure", m, known) in networks):
             values = results.values(measure)
@@ -41,8 +54,8 @@ def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] 
                 row = {"folder": str(results.folder), "condition": labels[index], "measure": measure, **row}
                 row |= {"left_out": sizes[index] - row["n"], "difference": np.nan, "p_holm": np.nan}
                 if results is loaded[0]:
-                    reference[labels[index], measure] = groups[index]
-                elif (first := reference.get((labels[index], measure))) is not None:
+                    reference[index, measure] = groups[index]
+                elif (first := reference.get((partners[index], measure))) is not None:
                     p = stats.mannwhitneyu(groups[index], first).pvalue
                     row |= {"difference": row["mean"] - first.mean(), "p_holm": p if np.isfinite(p) else 1.0}
                 rows.append(row)

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from curricula import InputError, checks
+from simnet.diagnostics import NAMES
+from simnet.measures import MEASURES
 
 MAX_CONDITIONS = 100_000
 SETTINGS = (
@@ -33,6 +35,8 @@ _LISTS = re.compile(
 )
 """Settings whose own value is a list. A list of lists sweeps them."""
 _RESERVED = (
+    *MEASURES,
+    *NAMES,
     "condition",
     "replication",
     "task",
@@ -93,8 +97,19 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
             chosen = settings
             for path, value in zip(sweeps, values):
                 chosen = replaced(chosen, path, value)
-            result.append((named | dict(zip(columns, map(_label, sweeps, values))), chosen))
+            result.append((named | dict(zip(columns, map(_label, sweeps, sweeps.values(), values))), chosen))
     return result
+
+
+def overriders(document: dict[str, Any], path: Path) -> Iterator[str]:
+    """The levels that have a value of their own for a setting, and so would undo a change to it."""
+    named = {factor: key for key, (factor, _) in NAMED.items() if key in document}
+    for factor, levels in _factors(document).items():
+        for name, changes in levels.items():
+            for key in path:
+                changes = changes.get(key) if isinstance(changes, dict) else changes
+            if changes is not None:
+                yield f"{named[factor]}.{name}" if factor in named else f"factors.{factor}.{name}.{path[0]}"
 
 
 def _check_count(count: int) -> None:
@@ -134,7 +149,10 @@ def _sweeps(node: Any, path: Path) -> Iterator[tuple[Path, list[Any]]]:
         yield path, _range(name, node)
     elif isinstance(node, dict) or (isinstance(node, list) and name == "curriculum"):
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from _sweeps(child, (*path, key))
+            if key == "epochs" and isinstance(child, list) and {"simultaneous", "interleaved"} & set(node):
+                yield (*path, key), child  # the other shorthands take one length per task
+            else:
+                yield from _sweeps(child, (*path, key))
     elif isinstance(node, list) and (not _LISTS.fullmatch(name) or (node and isinstance(node[0], list))):
         if not node or len(set(map(repr, node))) < len(node):
             raise InputError(f"{name} is swept, so it needs at least one value and no repeats")
@@ -168,9 +186,11 @@ def _level(name: str) -> str | int:
     return int(name) if re.fullmatch(r"0|[1-9]\d{0,14}", name) else name
 
 
-def _label(path: Path, value: Any) -> Any:
+def _label(path: Path, swept: list[Any], value: Any) -> Any:
     if path[0] == "environment" and path[-1] in ("file", "test") and isinstance(value, str):
-        return PurePath(value).name
+        name = PurePath(value).name
+        unique = sum(PurePath(str(each)).name == name for each in swept) == 1
+        return name if unique else f"{name} ({swept.index(value) + 1})"
     if isinstance(value, dict):
         return " ".join(f"{key}={each}" for key, each in value.items())
     return " ".join(map(str, value)) if isinstance(value, list) else value

@@ -33,7 +33,6 @@ def read_provenance(folder: Path) -> dict[str, Any]:
 
 
 def save_table(folder: Path, name: str, table: pd.DataFrame) -> None:
-    (folder / "tables").mkdir(exist_ok=True)
     with files.replacing(folder / "tables" / f"{name}.parquet") as partial:
         table.to_parquet(partial, index=False)
 
@@ -69,6 +68,8 @@ def matching(table: pd.DataFrame, where: schema.Selection) -> np.ndarray:
         if name not in table:
             raise NotRun(str(checks.unknown("factor", name, table)))
         if isinstance(wanted, dict):
+            if table[name].dtype.kind not in "iuf" or not set(wanted) <= {"at_least", "at_most"}:
+                raise NotRun(f"a range needs a column of numbers, and at_least or at_most: {name} = {wanted}")
             keep &= table[name].between(wanted.get("at_least", -np.inf), wanted.get("at_most", np.inf)).to_numpy()
         else:
             values = wanted if isinstance(wanted, list) else [wanted]
@@ -153,8 +154,8 @@ class Results:
         """The selected networks that neither diverged nor were excluded, with the measure as `value`."""
         quantity = quantity or schema.Quantity()
         table = self.networks if quantity.task is None else self.tasks
-        if measure not in table:
-            raise NotRun(str(checks.unknown("measure", measure, table)))
+        if measure not in table or table[measure].dtype.kind not in "biuf":
+            raise NotRun(str(checks.unknown("measure", measure, table.select_dtypes("number"))))
         where = ({} if quantity.task is None else {"task": quantity.task}) | quantity.where | (where or {})
         keep = matching(table, where | {"status": "ok"} | ({"excluded": False} if "excluded" in table else {}))
         table = table[keep & table[measure].notna()]

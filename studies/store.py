@@ -106,7 +106,6 @@ class Store:
         self.record(complete=False, **facts)
         for path in self.folder.rglob(f"*{files.PARTIAL}"):
             path.unlink()
-        (self.folder / "units").mkdir(exist_ok=True)
         files.write_text(self.folder / "study.toml", tomli_w.dumps(self._with_own_data(self.study.document)))
 
     def record(self, **facts: Any) -> None:
@@ -139,7 +138,6 @@ class Store:
             return name
         content = source.read_bytes()
         relative = Path("data", hashlib.sha256(content).hexdigest()[:12], source.name)
-        (self.folder / relative).parent.mkdir(parents=True, exist_ok=True)
         with files.replacing(self.folder / relative) as partial:
             partial.write_bytes(content)
         return relative.as_posix()

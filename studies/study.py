@@ -1,6 +1,5 @@
 """A study, read and checked whole before anything is trained."""
 
-import itertools
 import json
 import os
 import tomllib
@@ -64,6 +63,8 @@ class Condition:
     def train(self, **options: Any) -> simnet.Run:
         """The condition's networks themselves, as the study trains them."""
         cohort, job = self.job.cohort, self.job
+        if job.search:
+            raise InputError("this condition evolves: use evolve.run(condition.env, condition.job.search)")
         options = {"replications": self.replications, "record_every": cohort.record_every, **options}
         return simnet.train(
             self.env,
@@ -129,20 +130,36 @@ def read(
             raise checks.unknown("study", source, builtin())
         document = read_toml(path)
     with within(str(source) if str(source) in builtin() else str(path)):
-        for key, value in _plain(set or {}).items():
-            document = design.replaced(document, tuple(key.split(".")), value)
-        for key, value in {"replications": replications, "seed": seed}.items():
-            if value is not None:
-                document = _everywhere(document, key, _plain(value))
+        options = {"replications": replications, "seed": seed}
+        for key, value in (_plain(set or {}) | _plain(options)).items():
+            document = _changed(document, key, value)
         for key in document:
             checks.one_of("key", key, [*design.SETTINGS, *design.NAMED, "factors", *schema.Presentation.model_fields])
         presentation = presentation_of({"title": path.stem} | document)
         conditions, left_out = _conditions(document, path.parent)
         if presentation.exclude:
-            asked = (diagnostic_names(each.job.diagnose.names) for each in conditions if each.job.diagnose)
-            measured = dict.fromkeys(itertools.chain(MEASURES, (f"test_{name}" for name in MEASURES), *asked))
-            checks.one_of("measure in exclude (a diagnostic must be asked for)", presentation.exclude.measure, measured)
+            _check_exclusion(presentation.exclude, conditions)
     return Study(path.stem, {"title": presentation.title} | document, path.parent, presentation, conditions, left_out)
+
+
+def _changed(document: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    if key in ("replications", "seed"):
+        return _everywhere(document, key, value)
+    path = tuple(key.split("."))
+    if level := next(design.overriders(document, path), None):
+        raise InputError(
+            f"setting {key} would not reach {level}, which has its own: set {'.'.join([level, *path[1:]])}"
+        )
+    return design.replaced(document, path, value)
+
+
+def _check_exclusion(rule: schema.Exclude, conditions: list[Condition]) -> None:
+    for each in conditions:
+        asked = diagnostic_names(each.job.diagnose.names) if each.job.diagnose else []
+        measured = [*MEASURES, *(f"test_{name}" for name in MEASURES if each.env.test is not None), *asked]
+        checks.one_of("measure in exclude (a diagnostic must be asked for)", rule.measure, measured)
+    for factor in rule.across:
+        checks.one_of("factor in exclude.across", factor, {name: None for each in conditions for name in each.factors})
 
 
 def presentation_of(document: dict[str, Any]) -> schema.Presentation:

@@ -50,7 +50,7 @@ def stack_size(body: Body, cohort: Cohort, device: torch.device) -> int:
         return 1  # these networks keep their own time
     floats = 5 * body.size + 12 * body.units * (cohort.rule.batch if isinstance(cohort.rule, Adam) else 1)
     if device.type == "cuda":
-        return max(1, torch.cuda.mem_get_info()[0] // (16 * floats))
+        return max(1, torch.cuda.get_device_properties(device).total_memory // (16 * floats))
     return 1 if isinstance(body, Convolutional) else max(1, min(10, 6_000_000 // floats))
 
 
@@ -73,7 +73,7 @@ def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Out
     epoch = 0
     for index, stage in enumerate(stages):
         learner.enter(stage)
-        step, start, phase, measures = learner.stepper(), epoch, stage.phase, None
+        step, start, phase, measures = learner.stepper(stage), epoch, stage.phase, None
         for done in range(1, phase.epochs + 1):
             lessons = tensor(
                 batches(env, stage, cohort.keys, epoch, epoch if phase.resample else start), learner.device

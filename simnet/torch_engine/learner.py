@@ -111,9 +111,10 @@ class Learner:
                     if name in ("momentum_buffer", "exp_avg") and moment is not None:
                         moment.mul_(plastic)
 
-    def stepper(self) -> Callable[[Tensor], None]:
+    def stepper(self, stage: Stage) -> Callable[[Tensor], None]:
         """`step` for one stage. On a GPU, kernel launches take most of the time, so Adam's step becomes a graph."""
-        if self.device.type != "cuda" or not isinstance(self.rule, Adam):
+        # A fresh sample for rehearsal can change the size of a batch, which a graph cannot follow.
+        if self.device.type != "cuda" or not isinstance(self.rule, Adam) or stage.phase.resample:
             return self.step
         graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
         captured: list[Tensor] = []

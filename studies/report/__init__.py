@@ -25,13 +25,25 @@ class Drawn(NamedTuple):
 def write_report(results: Results) -> None:
     import jinja2
 
-    tables = {"summary": results.summary(), "claims": results.claims, "comparisons": results.comparisons}
+    tables = {
+        "summary": results.summary(),
+        "claims": results.claims,
+        "comparisons": results.comparisons,
+        "prediction": (),
+        "agreement": (),
+    }
     with contextlib.suppress(NotRun):
         tables["prediction"] = prediction.prediction(results)
         tables["agreement"] = prediction.agreement(results)
     for name, table in tables.items():
         if len(table):
             write_csv(results.folder / f"{name}.csv", table)
+        else:
+            (results.folder / f"{name}.csv").unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError):  # the figures of an earlier report, and no others
+        for stem in re.findall(r"Saved as (figures/[\w-]+)\.png", (results.folder / "report.html").read_text("utf-8")):
+            for suffix in ("png", "svg"):
+                (results.folder / f"{stem}.{suffix}").unlink(missing_ok=True)
     specs = results.presentation.figures or default_figures(results)
     template = jinja2.Template((Path(__file__).parent / "page.html").read_text(encoding="utf-8"), autoescape=True)
     page = template.render(
@@ -114,7 +126,6 @@ def _draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
         figure.set_layout_engine(None)  # or each format would lay it out again
         figure.savefig(images["png"], format="png", pil_kwargs={"compress_level": 3})
         figure.savefig(images["svg"], format="svg", metadata={"Date": None})
-    (results.folder / "figures").mkdir(exist_ok=True)
     for suffix, image in images.items():
         with files.replacing(results.folder / f"{stem}.{suffix}") as partial:
             partial.write_bytes(image.getvalue())

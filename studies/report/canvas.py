@@ -1,11 +1,13 @@
 """What all figures share: the style, panels, and legends."""
 
+import itertools
 import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.figure import Figure
@@ -97,16 +99,28 @@ def entitle(axes: Any, title: str) -> None:
     axes.set_title(textwrap.fill(title, max(16, 90 // across)))
 
 
-def scale(axes: Any, log: str) -> None:
-    """Logarithmic axes with plain numbers. Their first stretch is linear, so that 0 has a place."""
-    for letter, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
-        if letter in log:
-            values = pd.Series([v for line in axes.lines for v in getattr(line, f"get_{letter}data")()], dtype=float)
-            least = max(values[values > 0].min(), values.max() / 1e4) if (values > 0).any() else 1
-            getattr(axes, f"set_{letter}scale")("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=0.4)
-            getattr(axes, f"set_{letter}lim")(0 if values.min() < least else None, None)
-            axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-            axis.set_minor_locator(ticker.NullLocator())
+def scale(figure: Figure, log: str) -> None:
+    """Logarithmic axes with plain numbers. Where values reach 0, the first stretch is linear."""
+    for letter, axes in itertools.product(log, figure.axes):
+        sharing = getattr(axes, f"get_shared_{letter}_axes")().get_siblings(axes)
+        drawn = [line for each in sharing for line in each.lines if line.get_transform() is each.transData]
+        values = np.concatenate([[], *(np.ravel(getattr(line, f"get_{letter}data")()) for line in drawn)])
+        if not (values > 0).any() or np.nanmin(values) < 0:
+            continue
+        top, least = np.nanmax(values), values[values > 0].min()
+        linear = 10 ** math.floor(math.log10(max(least, top / 1e4)))
+        options = (
+            {"value": "symlog", "linthresh": linear, "linscale": 0.7}
+            if np.nanmin(values) < linear
+            else {"value": "log"}
+        )
+        getattr(axes, f"set_{letter}scale")(**options)
+        getattr(axes, f"set_{letter}lim")(-linear / 10 if len(options) > 1 else least / 1.5, top * 1.5)
+        axis = getattr(axes, f"{letter}axis")
+        if len(options) == 1 and top / least < 300:
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_minor_locator(ticker.NullLocator())
 
 
 class Legend:

@@ -42,8 +42,7 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
         for mark in marks:
             axes.axvline(mark, color="#777777", linestyle=":", linewidth=0.6)
         axes.set_xlabel("epoch" * axes.get_subplotspec().is_last_row())
-    for axes in figure.axes:
-        canvas.scale(axes, spec.log)
+    canvas.scale(figure, spec.log)
     return legend.draw(figure)
 
 
@@ -64,7 +63,7 @@ def examples(results: Results, spec: schema.Figure) -> Figure:
             legend.plot(axes, canvas.name(measure), course.index, course.to_numpy(), marker="")
         axes.set(title=f"{word}: replication {replication}", xlabel="epoch")
     panels[0].set_ylabel(", ".join(map(canvas.name, spec.measures)))
-    canvas.scale(panels[0], spec.log)
+    canvas.scale(figure, spec.log)
     return legend.draw(figure)
 
 
@@ -81,12 +80,12 @@ def generations(results: Results, spec: schema.Figure) -> Figure:
     """Here a measure is the start of some columns' names, and `sse` stands for the best and the mean."""
     table = results.table("generations")
     figure, cells = canvas.grid(table[matching(table, spec.where)], spec.measures, spec.panels or list(results.factors))
-    for axes, measure, part in cells:
+    named = {"units": "hidden units", "lead": "epochs taught first"}
+    for axes, measure, part in (panels := list(cells)):
         prefixes = [f"best_{measure}", f"mean_{measure}"] if f"best_{measure}" in part else [measure]
-        label = axes.get_ylabel() and {"units": "hidden units", "lead": "epochs taught first, alone"}.get(
-            measure, axes.get_ylabel()
-        )
-        plots.course(axes, part.drop(columns=list(results.factors)), prefixes, label)
+        label = axes.get_ylabel() and named.get(measure, axes.get_ylabel())
+        last = axes is [each for each, shown, _ in panels if shown == measure][-1]
+        plots.course(axes, part.drop(columns=list(results.factors)), prefixes, label, legend=last)
     for axes in figure.axes:
         axes.set_ylim(bottom=0)
     return figure

@@ -43,7 +43,7 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
         axes.plot(
             *dots,
             ".",
-            markersize=2,
+            markersize=2.5 if len(values[0]) > 40 else 6,
             markeredgewidth=0,
             alpha=0.5,
             color=canvas.look(0)["color"],
@@ -68,7 +68,7 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
         )
         axes.set(xlabel=f"final {_label(spec, measure)}", ylim=(len(rows) - 0.5, -0.5))
         canvas.entitle(axes, title)
-    canvas.scale(panels[0], spec.log)
+    canvas.scale(figure, spec.log)
     return figure
 
 
@@ -96,11 +96,12 @@ def line(results: Results, spec: schema.Figure) -> Figure:
                 color=legend.plot(axes, label, found["at"], found["mean"]),
                 linewidth=0.8,
             )
-        if not numeric:
+        if results.factors[x].dtype.kind in "iu":
+            axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
+        elif not numeric:
             axes.set_xticks(range(len(levels)), list(map(text, levels)), rotation=30, ha="right")
         axes.set(xlabel=canvas.name(x), ylabel=axes.get_ylabel() and _label(spec, measure))
-    for axes in figure.axes:
-        canvas.scale(axes, spec.log)
+    canvas.scale(figure, spec.log)
     return legend.draw(figure)
 
 

@@ -59,6 +59,11 @@ def test_the_digest_follows_the_content():
     assert len({env.digest for env in variants}) == 4 and variants[0].digest == Environment(x, {"t": x}).digest
 
 
+def test_the_digest_follows_the_division_of_outputs_into_tasks():
+    x = np.eye(3)
+    assert len({Environment(x, {"a": x[:, :cut], "b": x[:, cut:]}).digest for cut in (1, 2)}) == 2
+
+
 def test_shorthands():
     assert list(curricula.sequential(["a", "b"], [1, 2])) == [Phase("a", 1), Phase(["a", "b"], 2)]
     assert list(curricula.sequential(["a", "b"], 1, 0.5))[1] == Phase("b", 1, rehearse="a", share=0.5)
@@ -71,6 +76,7 @@ def test_shorthands():
         (lambda: Environment(np.eye(3), {"t": np.eye(2)}), r"targets\['t'\] has 2 rows, but inputs has 3"),
         (lambda: Environment([[0, 1], [np.nan, 0]], {"t": [0, 1]}), "inputs has NaN at row 1, column 0"),
         (lambda: Environment(np.eye(2), {"t": [0, 1e99]}), "infinite"),
+        (lambda: Environment(np.eye(2), {"t": ["a", np.nan]}), "nan at row 1"),
         (lambda: Environment(np.eye(2), {}), "at least one"),
         (lambda: Environment(np.eye(2), {"a": [0, 1], "b": [1, 0]}, outputs={"b": "a"}), "shares both"),
         (lambda: Environment(np.eye(2), {"a": [0, 1]}, test=Environment(np.eye(3), {"a": [0, 1, 1]})), "n_inputs"),

@@ -28,6 +28,7 @@ SAVED = {
     "padding": CLEAN.replace(",", " ,\u00a0"),
     "quotes": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.split()),
     "empty columns": CLEAN.replace("\n", ",,\n"),
+    "wide letters": CLEAN.replace("red,1", "ｒｅｄ,１"),
     "truth": CLEAN.replace(",1,", ",TRUE,"),
 }
 
@@ -83,6 +84,8 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values, marks):
         (CLEAN.replace("name", "info"), "row 2, column 'info'"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ('in,colour,size,note\n1,a,0,\n2,b,1,"six\n3,a,1,\n', "never closed"),
+        (CLEAN + "Total,1.75,2,red,2\n", "row 5 looks like totals"),
+        (CLEAN.replace("red,1", "red.,1"), "row 4, column 'colour' holds 'red.': is it 'red'"),
         ("", "empty"),
         (CLEAN.split()[0], "no patterns"),
     ],
@@ -128,6 +131,23 @@ def test_a_column_of_codes_must_be_declared(tmp_path):
     with pytest.raises(InputError, match=r"'size' holds 1 to 3.*labels or numbers"):
         read(tmp_path, text)
     assert [read(tmp_path, text, **{kind: "size"}).targets["size"].shape[1] for kind in ("labels", "numbers")] == [3, 1]
+
+
+def test_tasks_from_two_files_share_outputs_whatever_the_case_or_the_test(tmp_path):
+    for name in ("a", "b", "held-a", "held-b"):
+        (tmp_path / name).write_text(CLEAN)
+    tasks = {name: {"file": tmp_path / name, "columns": column} for name, column in zip("ab", ("colour", "COLOUR"))}
+    with pytest.raises(InputError, match="its own test"):
+        read_patterns(inputs="in*", tasks=tasks, test=tmp_path / "held-a")
+    tasks = {name: spec | {"test": tmp_path / f"held-{name}"} for name, spec in tasks.items()}
+    assert list(read_patterns(inputs="in*", tasks=tasks).groups) == ["a"]
+
+
+def test_selectors_match_by_value_and_slips_in_them_are_errors(tmp_path):
+    assert [len(read(tmp_path, CLEAN, test={"in2": value}).test) for value in (1, 1.0, True)] == [2] * 3
+    for options in ({"labels": "sise"}, {"test": {"name": ["a", "bb"]}}):
+        with pytest.raises(InputError, match="did you mean"):
+            read(tmp_path, CLEAN, **options)
 
 
 def test_a_second_file_is_matched_by_column_names(tmp_path):

@@ -132,6 +132,14 @@ def test_an_evolved_curriculum_keeps_the_total_of_epochs(retina, seed, phases):
     assert [plan.epochs for plan in bodies.curricula] == [37] * 5
 
 
+def test_genes_leave_alone_what_they_do_not_name():
+    search = Search([evolve.Schedule(), evolve.Learning(rate=(0.1, 1))], curriculum=[Phase(None, 9, arity=1)])
+    world, rng = world_of(curricula.cued_what_where(), search), np.random.default_rng(0)
+    bodies = express(search, world, [gene.random(world, 5, rng) for gene in search.genes])
+    assert {phase.arity for plan in bodies.curricula for phase in plan} == {1}
+    assert {rule.momentum for rule in bodies.rules} == {0.9}
+
+
 def test_survivors_live_again(env):
     rows = evolve.run(
         env, Search(evolve.Allocation(0), curriculum=[Phase(None, 3)], population=4, generations=12, elite=3)

@@ -84,7 +84,7 @@ def test_prediction_is_judged_on_held_out_replications():
 
 
 def test_folders_are_compared_condition_by_condition():
-    slow, fast = (studies.run(study(learning={"rate": rate})) for rate in (0.01, 0.4))
+    slow, fast = (studies.run(study(learning={"rate": rate})) for rate in (0.01, [0.4]))
     table = studies.compare(slow, fast, measures=["sse"])
     np.testing.assert_allclose(table["difference"][4:], fast.summary()["mean"] - slow.summary()["mean"])
     assert (table["p_holm"][4:] < 0.01).all()

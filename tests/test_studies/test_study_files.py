@@ -54,6 +54,32 @@ def test_any_setting_can_be_swept_or_set():
     assert {each.job.cohort.rule.loss for each in read.conditions} == {"cross-entropy"}
 
 
+@pytest.mark.parametrize(
+    ("key", "right"),
+    [("architecture.hidden", "architectures.shared.hidden"), ("curriculum.0.epochs", "curricula.together.0.epochs")],
+)
+def test_a_change_that_a_level_would_undo_is_refused(key, right):
+    with pytest.raises(InputError, match=f"set {right}$"):
+        studies.read(study(), set={key: 5})
+    assert studies.read(study(), set={right: 5}).conditions[0].job.key != studies.read(study()).conditions[0].job.key
+
+
+def test_epochs_of_a_one_phase_shorthand_are_swept():
+    read = studies.read(study(curricula={"c": {"simultaneous": ["what"], "epochs": [1, 2]}}))
+    assert [each.job.cohort.curriculum.epochs for each in read.conditions] == [1, 2, 1, 2]
+
+
+def test_a_report_follows_its_study_file(tmp_path):
+    odd = [{"measure": "status"}, {"where": {"architecture": {"at_least": 1}}}]
+    figure = {"kind": "spread", "title": "old"}
+    first = study(claims=[{"text": "c", "at_most": 1, **each} for each in odd], figures=[figure])
+    assert studies.run(first, tmp_path).claims["verdict"].tolist() == ["not judged"] * 2
+    (tmp_path / "figures/01-mine.png").touch()
+    studies.run(study(figures=[figure | {"title": "new"}]), tmp_path)
+    assert not (tmp_path / "claims.csv").exists()
+    assert {path.stem for path in tmp_path.glob("figures/*")} == {"01-mine", "01-new"}
+
+
 def test_twin_conditions_are_trained_once_and_reported_twice():
     results = studies.run(study(architectures={"a": {"hidden": 5}, "b": {"layers": [5]}}))
     one, other = (results.final.query("architecture == @name")["sse"].to_numpy() for name in "ab")
@@ -85,6 +111,10 @@ def test_exclusion_takes_the_networks_that_share_initial_weights():
         ({"evolution": {"fitness": "see"}}, "did you mean 'sse'"),
         ({"exclude": {"measure": "ct2", "at_least": 1}}, "exclude"),
         ({"learning": {"rate": {"from": 0, "to": 999}, "noise": {"from": 0, "to": 999}}}, "limit is 100,000"),
+        ({"exclude": {"measure": "test_sse", "at_least": 1}}, "exclude"),
+        ({"exclude": {"measure": "sse", "at_least": 1, "across": "architectur"}}, "did you mean 'architecture'"),
+        ({"factors": {"sse": {"a": {}}}}, "taken"),
+        ({"evolution": {"genes": {"schedule": {}}}, "curricula": {"c": [{"until_sse": 1}]}}, "Schedule"),
         ({"replications": 10**9}, "memory.*replications"),
         ({"curricula": {"c": [{"epochs": 2 * 10**9}]}}, "memory.*record_every"),
     ],
