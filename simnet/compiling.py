@@ -40,3 +40,8 @@ def entry(function: Callable[..., Any]) -> Any:
 def inner(function: Callable[..., Any]) -> Any:
     """A compiled function that only compiled code calls."""
     return _njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """The same, for one that runs every epoch: a call would copy hundreds of words of array descriptions."""
+    return _njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)

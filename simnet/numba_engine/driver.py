@@ -6,7 +6,7 @@ import numpy as np
 
 from simnet import streams
 from simnet.cohort import DIVERGED
-from simnet.compiling import entry, inner
+from simnet.compiling import entry, inlined, inner
 from simnet.numba_engine.fisher import consolidate
 from simnet.numba_engine.kernels import call
 from simnet.numba_engine.layout import MOMENTUM, RATE, SCALE
@@ -112,13 +112,13 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
                 space[at + place.mask] = space[at + place.mask + place.trace] = state == PLASTIC
 
 
-@inner
+@inlined
 def _is_recorded(plan: Plan, lane: Any) -> bool:
     every = plan.networks[lane.network].record_every
     return lane.done == plan.stages[lane.stage].epochs or (every > 0 and lane.epoch % every == 0)
 
 
-@inner
+@inlined
 def _needs_measures(plan: Plan, lane: Any) -> bool:
     return _is_recorded(plan, lane) or plan.stages[lane.stage].until >= 0
 
@@ -158,7 +158,7 @@ def _measure(machine: Machine, material: Material, scratch: Scratch, stop: np.nd
         first = end
 
 
-@inner
+@inlined
 def _between_epochs(
     machine: Machine, material: Material, plan: Plan, results: Results, scratch: Scratch, i: int
 ) -> None:
