@@ -1,6 +1,6 @@
 """Tidy tables from an outcome. `replication` is a network's position in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,29 +18,30 @@ def score_names(env: Environment) -> list[str]:
     return [score.name for score in env.scores()]
 
 
-def _measures(env: Environment, outcome: Outcome, records: Any) -> pd.DataFrame:
+def _measures(env: Environment, outcome: Outcome, records: Any, words: Callable[..., Any]) -> dict[str, Any]:
+    """`words` makes a column of text from codes and names."""
     names = score_names(env)
     network, values = outcome.network[records], outcome.values[records]
     columns = {
         "replication": network.repeat(len(names)),
         "phase": outcome.phase[records].repeat(len(names)),
         "epoch": outcome.epoch[records].repeat(len(names)),
-        "task": pd.Categorical.from_codes(np.tile(np.arange(len(names), dtype=np.int16), len(network)), names),
+        "task": words(np.tile(np.arange(len(names), dtype=np.int16), len(network)), names),
     }
     for prefix, part in zip(("", "test_"), np.split(values, values.shape[1] // len(names), axis=1)):
         columns |= {prefix + name: part[:, :, i].astype(np.float64).ravel() for i, name in enumerate(MEASURES)}
-    status = outcome.diverged.view(np.int8)[network].repeat(len(names))
-    return pd.DataFrame({**columns, "status": pd.Categorical.from_codes(status, STATUSES)}, copy=False)
+    return columns | {"status": words(outcome.diverged.view(np.int8)[network].repeat(len(names)), STATUSES)}
 
 
 def history(env: Environment, outcome: Outcome) -> pd.DataFrame:
-    return _measures(env, outcome, slice(None))
+    return pd.DataFrame(_measures(env, outcome, slice(None), pd.Categorical.from_codes), copy=False)
 
 
 def final(env: Environment, outcome: Outcome) -> pd.DataFrame:
-    table = _measures(env, outcome, outcome.last).astype({"task": str, "status": str})
-    epochs = table.pop("epoch")
-    return table.drop(columns="phase").assign(epochs=epochs)
+    columns = _measures(env, outcome, outcome.last, lambda codes, names: np.array(names, object)[codes])
+    del columns["phase"]
+    columns["epochs"] = columns.pop("epoch")
+    return pd.DataFrame(columns, copy=False)
 
 
 def totals(env: Environment, values: np.ndarray) -> dict[str, np.ndarray]:

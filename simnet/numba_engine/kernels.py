@@ -13,7 +13,7 @@ from simnet.compiling import cached
 from simnet.measures import MISTAKEN
 from simnet.numba_engine import sparse
 from simnet.numba_engine.layout import Design, Layout, padded
-from simnet.numba_engine.passes import Passes, Sources
+from simnet.numba_engine.passes import Frame, Passes
 from simnet.numba_engine.pcgrad import project
 from simnet.numba_engine.vector import WIDTH, Index, Memory, Offset, loop
 
@@ -36,80 +36,68 @@ def _locate(layout: Layout, given: Arguments, lesson: Index) -> sparse.Stimulus:
 
 
 def _learn(passes: Passes, given: Arguments) -> None:
+    """Each step sends one pattern's error back, and updates the weights as it runs the next pattern forward."""
     layout, design = passes.layout, passes.design
     controls_at = padded(design.sizes[0], layout.units) * layout.networks
 
     def lessons(step: Offset) -> list[Index]:
         return [given.order.whole(given.cursors.whole(n) + step) for n in range(layout.networks)]
 
-    def buffer(step: Offset) -> Offset:
-        return layout.stimuli + (step & 1) * layout.stimulus_size
+    def frame(step: Offset) -> Frame:
+        shift = (step & 1) * layout.frame_size
+        return Frame(
+            passes.stored(layout.stimulus + shift), passes.stored(layout.stimulus + shift + controls_at), shift
+        )
 
-    def stimulus(step: Offset) -> Sources:
-        return Sources(passes.stored(buffer(step)), passes.stored(buffer(step) + controls_at))
+    def present(shown: list[Index], now: Frame, previous: Frame | None) -> None:
+        rows, start = [_locate(layout, given, lesson) for lesson in shown], layout.stimulus + now.shift
+        if design.sparse:
+            sparse.net_input(passes, rows)
+        else:
+            passes.gather(given.inputs, [row.pattern for row in rows], design.sizes[0], start)
+        passes.gather(given.lessons, [row.controls for row in rows], design.controls, start + controls_at)
+        for skip, buffer in ((0, layout.low), (layout.bound_stride, layout.high)):
+            bounds: list[Offset] = [lesson * layout.lesson_stride + skip for lesson in shown]
+            passes.gather(given.lessons, bounds, design.sizes[-1], buffer)
+        for tile, outputs in passes.forward(now, previous, learning=True):
+            passes.output_delta(tile, outputs)
 
-    def fetch(shown: list[Index], step: Offset) -> list[sparse.Stimulus]:
-        rows = [_locate(layout, given, lesson) for lesson in shown]
-        if not design.sparse:
-            passes.gather(given.inputs, [row.pattern for row in rows], design.sizes[0], buffer(step))
-        passes.gather(given.lessons, [row.controls for row in rows], design.controls, buffer(step) + controls_at)
-        return rows
-
-    if not design.sparse:
-        fetch(lessons(0), 0)
-        passes.first_net_input(stimulus(0))
+    present(lessons(0), frame(0), None)
     for step in loop(passes.builder, given.steps):
         assert isinstance(step, Index)
-        shown = lessons(step)
-        if design.sparse:
-            sparse.net_input(passes, rows := fetch(shown, step))
-        for skip, start in ((0, layout.low), (layout.bound_stride, layout.high)):
-            bounds: list[Offset] = [lesson * layout.lesson_stride + skip for lesson in shown]
-            passes.gather(given.lessons, bounds, design.sizes[-1], start)
-        for index, layer in enumerate(layout.layers):
-            for tile in passes.tiles(layer):
-                activities = passes.activate(index, tile, passes.nets(index, tile, stimulus(step)), learning=True)
-                if layer is layout.layers[-1]:
-                    passes.output_delta(tile, activities)
-        if not design.sparse:
-            fetch(lessons((step + 1).at_most(given.steps + -1)), step + 1)
         if design.projected:
-            project(passes, stimulus(step))
-        for index in range(len(layout.layers) - 1, 0, -1):
-            passes.backward(index, layout.delta, passes.below(index, stimulus(step)))
+            project(passes, frame(step))
+        passes.backward(layout.delta, frame(step))
+        if design.noise:
+            passes.advance_noise()
         if design.sparse:
-            sparse.update(passes, rows)
-        else:
-            passes.update_first(stimulus(step), stimulus(step + 1))
+            sparse.update(passes, [_locate(layout, given, lesson) for lesson in lessons(step)])
+        present(lessons((step + 1).at_most(given.steps + -1)), frame(step + 1), frame(step))  # the last is a stand-in
 
 
 def _measure(passes: Passes, given: Arguments) -> None:
     """Per output: the sum of squared errors, the sum of their sizes, the largest, and the count of mistaken ones."""
-    layout, space, top = passes.layout, passes.space, passes.layout.layers[-1]
-    for span in passes.each_vector(top):
+    layout, space = passes.layout, passes.space
+    for span in passes.each_vector(layout.layers[-1]):
         for start in layout.totals:
             space[start + span] = passes.zero
     spread = [lane // layout.networks for lane in range(WIDTH)]
     for step in loop(passes.builder, given.steps):
         lesson = given.order.whole(given.cursors.whole(0) + step)
         row, shown = lesson * layout.lesson_stride, _locate(layout, given, lesson)
-        stimulus = Sources(_shared(given.inputs, shown.pattern), _shared(given.lessons, shown.controls))
         if passes.design.sparse:
             sparse.net_input(passes, [shown] * layout.networks)
-        else:
-            passes.first_net_input(stimulus)
-        for index, layer in enumerate(layout.layers):
-            for tile in passes.tiles(layer):
-                activities = passes.activate(index, tile, passes.nets(index, tile, stimulus), learning=False)
-                for vector, activity in enumerate(activities if layer is top else ()):
-                    first = row + (tile.first + vector) * layout.units
-                    low, high = (given.lessons.repeated(first + far, layout.units) for far in (0, layout.bound_stride))
-                    size = abs(passes.error(activity, low.pick(low, spread), high.pick(high, spread)))
-                    squares, sizes, largest, mistaken = (tile.spans(start)[vector] for start in layout.totals)
-                    space[squares] = size.fma(size, space[squares])
-                    space[sizes] = space[sizes] + size
-                    space[largest] = space[largest].at_least(size)
-                    space[mistaken] = space[mistaken] + size.if_above(MISTAKEN, 1.0, 0.0)
+        frame = Frame(_shared(given.inputs, shown.pattern), _shared(given.lessons, shown.controls), 0)
+        for tile, outputs in passes.forward(frame, None, learning=False):
+            for vector, activity in enumerate(outputs):
+                first = row + (tile.first + vector) * layout.units
+                low, high = (given.lessons.repeated(first + far, layout.units) for far in (0, layout.bound_stride))
+                size = abs(passes.error(activity, low.pick(low, spread), high.pick(high, spread)))
+                squares, sizes, largest, mistaken = (tile.spans(start)[vector] for start in layout.totals)
+                space[squares] = size.fma(size, space[squares])
+                space[sizes] = space[sizes] + size
+                space[largest] = space[largest].at_least(size)
+                space[mistaken] = space[mistaken] + size.if_above(MISTAKEN, 1.0, 0.0)
 
 
 def _shared(table: Memory, start: Offset) -> Any:

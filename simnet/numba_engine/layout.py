@@ -120,11 +120,12 @@ class Layout:
         self.together = self._take(self.chunks * WIDTH * self.networks)
         self.apart = [self._take(self.chunks * WIDTH) for _ in range(self.networks)]
         """A sparse row for every network, with the networks interleaved, and one after another."""
-        self.stimulus_size = (padded(design.sizes[0], self.units) + padded(design.controls, self.units)) * self.networks
-        self.stimuli = self._take(2 * self.stimulus_size)
-        """Two buffers of inputs and controls: this pattern's and the next one's."""
-        self.net = self._per_unit(above[0])
+        self.stimulus = self._per_unit(padded(design.sizes[0], self.units) + design.controls)
         self.activity = [self._per_unit(size) for size in above]
+        self.frame_size = self.size - self.stimulus
+        """Inputs, controls and activities are there twice: for one pattern, and for the next."""
+        self._take(self.frame_size)
+        self.net = self._per_unit(above[0])
         self.delta = [self._per_unit(size) for size in above]
         self.low, self.high = self._per_unit(above[-1]), self._per_unit(above[-1])
         self.totals = [self._per_unit(above[-1]) for _ in range(4)]

@@ -170,11 +170,8 @@ class Packing:
             return table
         on = dense != 0
         whole, filled = table.view(np.int32), np.arange(most) < on.sum(1)[:, None]
-        whole[:, 0], whole[:, 1 : 1 + most][filled], table[:, 1 + most :][filled] = (
-            on.sum(1),
-            on.nonzero()[1],
-            dense[on],
-        )
+        whole[:, 0], whole[:, 1 : 1 + most][filled] = on.sum(1), on.nonzero()[1] * self.layout.row_size
+        table[:, 1 + most :][filled] = dense[on]
         return table
 
     def _material(self) -> Material:

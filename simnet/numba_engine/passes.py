@@ -1,5 +1,6 @@
 """The forward and backward passes, as vector code for one design."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,15 +16,18 @@ _SATURATED = 30.0
 _ROUNDER = 1.5 * 2**23
 _EXP2 = (1.0, 0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273)
 """A polynomial for 2**f on -0.5..0.5, within 2e-7."""
+_STEP = 0x9E3779B9
 _FLOOR = 1e-30
 """Added to a decaying velocity for free. It keeps clear of denormals, which some processors handle slowly."""
 
 
-class Sources(NamedTuple):
-    """What feeds a layer."""
+class Frame(NamedTuple):
+    """Where one pattern's values lie."""
 
-    units: Source
+    inputs: Source
     controls: Source
+    shift: Offset
+    """From `layout.activity` to its own activities."""
 
 
 class Tile(NamedTuple):
@@ -35,13 +39,14 @@ class Tile(NamedTuple):
         slot = self.first * self.layer.rows + row * self.width + vector
         return self.layer.start + slot * (self.layer.planes * WIDTH)
 
-    def spans(self, start: int) -> list[Offset]:
+    def spans(self, start: Offset) -> list[Offset]:
         """The tile's vectors within a per-unit buffer."""
         return [start + (self.first + vector) * WIDTH for vector in range(self.width)]
 
 
 def logistic(net: Vector) -> Vector:
-    power = (net * -math.log2(math.e)).at_least(-_SATURATED * math.log2(math.e)).at_most(_SATURATED * math.log2(math.e))
+    limit = _SATURATED * math.log2(math.e)
+    power = net.fma(-math.log2(math.e), 1e-18).at_least(-limit).at_most(limit)  # no square below may be a denormal
     rounded = power + _ROUNDER  # the nearest whole number now sits in the low bits
     f = power - (rounded - _ROUNDER)
     square = f * f
@@ -61,8 +66,8 @@ class Passes:
     def stored(self, start: Offset) -> Source:
         return lambda unit: self.space.repeated(start + unit * self.layout.networks, self.layout.networks)
 
-    def below(self, index: int, stimulus: Sources) -> Sources:
-        return Sources(self.stored(self.layout.activity[index - 1]), stimulus.controls) if index else stimulus
+    def activity(self, index: int, frame: Frame) -> Offset:
+        return self.layout.activity[index] + frame.shift
 
     def each_vector(self, layer: Layer) -> Iterator[Offset]:
         for vector in loop(self.builder, layer.vectors, unroll=10):
@@ -89,50 +94,55 @@ class Passes:
         if rest:
             copy(whole, rest)
 
-    def rows(self, layer: Layer, *sources: Sources, units: bool = True) -> Iterator[tuple[Offset, list[Vector]]]:
-        """Each row of a layer with its input from each source. Every sum runs in this order."""
-        yield layer.rows - 1, [self.one for _ in sources]
+    def rows(self, index: int, *frames: Frame) -> Iterator[tuple[Offset, list[Vector]]]:
+        """Each row of a layer, with its input in each frame. Every sum runs in this order."""
+        layer = self.layout.layers[index]
+        sources = [self.stored(self.activity(index - 1, frame)) if index else frame.inputs for frame in frames]
+        yield layer.rows - 1, [self.one for _ in frames]
         for control in loop(self.builder, self.design.controls):
-            yield layer.below + control, [source.controls(control) for source in sources]
-        for unit in loop(self.builder, layer.below if units else 0):
-            yield unit, [source.units(unit) for source in sources]
+            yield layer.below + control, [frame.controls(control) for frame in frames]
+        for unit in loop(self.builder, layer.below):
+            yield unit, [source(unit) for source in sources]
 
-    def net_input(self, tile: Tile, sources: Sources) -> list[Vector]:
-        sums = [Register(self.zero) for _ in range(tile.width)]
-        for row, (x,) in self.rows(tile.layer, sources):
+    def net_input(self, index: int, tile: Tile, frame: Frame, previous: Frame | None) -> list[Vector]:
+        """Given the `previous` pattern, its update is made in the same sweep, where it fills the sums' idle time."""
+        if self.design.sparse and not index:
+            return [self.space[place] for place in tile.spans(self.layout.net)]
+        sums, update = [Register(self.zero) for _ in range(tile.width)], previous and self._updater(index, tile)
+        for row, (x, *before) in self.rows(index, frame, *([previous] if previous else [])):
             for vector, total in enumerate(sums):
-                total.set(self.space[tile.weight(row, vector)].fma(x, total.get()))
+                weight = update(row, vector, before[0]) if update else self.space[tile.weight(row, vector)]
+                total.set(weight.fma(x, total.get()))
         return [total.get() for total in sums]
 
-    def nets(self, index: int, tile: Tile, stimulus: Sources) -> list[Vector]:
-        """A tile's net input. The first layer's has been worked out beforehand."""
-        if index:
-            return self.net_input(tile, self.below(index, stimulus))
-        return [self.space[place] for place in tile.spans(self.layout.net)]
+    def forward(self, frame: Frame, previous: Frame | None, learning: bool) -> Iterator[tuple[Tile, list[Vector]]]:
+        """Work out every layer's activity, and hand on the outputs, tile by tile."""
+        for index, layer in enumerate(self.layout.layers):
+            for tile in self.tiles(layer):
+                activities = []
+                places = zip(tile.spans(self.activity(index, frame)), tile.spans(self.layout.noise[index]))
+                for net, (place, counter) in zip(self.net_input(index, tile, frame, previous), places):
+                    if learning and self.design.noise:
+                        net = self._uniform(self.space[counter]).fma(self.setting(at.NOISE), net)
+                    activity = logistic(net)
+                    if self.design.clip:
+                        activity = activity.at_least(self.setting(at.CLIP)).at_most(1.0 - self.setting(at.CLIP))
+                    self.space[place] = activity
+                    activities.append(activity)
+                if layer is self.layout.layers[-1]:
+                    yield tile, activities
 
-    def first_net_input(self, stimulus: Sources) -> None:
-        for tile in self.tiles(self.layout.layers[0]):
-            for place, net in zip(tile.spans(self.layout.net), self.net_input(tile, stimulus)):
-                self.space[place] = net
-
-    def activate(self, index: int, tile: Tile, nets: list[Vector], learning: bool) -> list[Vector]:
-        activities = []
-        for net, place, state in zip(nets, *map(tile.spans, (self.layout.activity[index], self.layout.noise[index]))):
-            if learning and self.design.noise:
-                net = self._uniform(state).fma(self.setting(at.NOISE), net)
-            activity = logistic(net)
-            if self.design.clip:
-                activity = activity.at_least(self.setting(at.CLIP)).at_most(1.0 - self.setting(at.CLIP))
-            self.space[place] = activity
-            activities.append(activity)
-        return activities
-
-    def _uniform(self, place: Offset) -> Vector:
+    def _uniform(self, counter: Vector) -> Vector:
         """Within ±0.5: each unit hashes a counter of its own."""
-        x = self.space[place] = self.space[place].bits("add", 0x9E3779B9)
+        x = counter.bits("add", _STEP)
         for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
             x = x.bits("xor", x.bits("lshr", shift)).bits("mul", factor)
         return x.bits("lshr", 9).bits("or_", 127 << 23) - 1.5
+
+    def advance_noise(self) -> None:
+        for layer, start in zip(self.layout.layers, self.layout.noise):
+            for span in self.each_vector(layer):
+                self.space[start + span] = self.space[start + span].bits("add", _STEP)
 
     def error(self, activity: Vector, low: Vector, high: Vector) -> Vector:
         return activity.at_least(low).at_most(high) - activity
@@ -147,65 +157,49 @@ class Passes:
             error = self.error(activity, self.space[low], self.space[high])
             self.space[place] = error * self.setting(at.RATE) * slope
 
-    def updater(self, tile: Tile, deltas: list[Vector]) -> Callable[[Offset, int, Vector], tuple[Vector, Vector]]:
-        """A function that moves one vector of weights, and returns them as (before, after)."""
+    def _updater(self, index: int, tile: Tile) -> Callable[[Offset, int, Vector], Vector]:
+        """A function that moves one vector of weights, and returns them."""
         layer, space = tile.layer, self.space
         momentum, pull = self.setting(at.MOMENTUM), self.setting(at.PULL)
+        deltas = [space[place] for place in tile.spans(self.layout.delta[index])]
 
-        def update(row: Offset, vector: int, x: Vector) -> tuple[Vector, Vector]:
+        def update(row: Offset, vector: int, x: Vector) -> Vector:
             place = tile.weight(row, vector)
-            before = space[place]
+            weight = space[place]
             velocity = deltas[vector].fma(x, space[place + WIDTH].fma(momentum, _FLOOR))
             if layer.fisher:
-                velocity = (space[place + layer.fisher] * pull).fma(
-                    space[place + layer.fisher + WIDTH] - before, velocity
-                )
+                distance = space[place + layer.fisher + WIDTH] - weight
+                velocity = (space[place + layer.fisher] * pull).fma(distance, velocity)
             if layer.mask:
                 velocity = velocity * space[place + layer.mask]
-            after = before + velocity
-            space[place], space[place + WIDTH] = after, velocity
-            return before, after
+            space[place] = weight = weight + velocity
+            space[place + WIDTH] = velocity
+            return weight
 
         return update
 
-    def backward(self, index: int, deltas: list[int], sources: Sources | None) -> None:
-        """Send deltas down one layer. Given `sources`, update its weights in the same sweep."""
-        layout, layer, space, lower = self.layout, self.layout.layers[index], self.space, deltas[index - 1]
-        several = layer.vectors > layer.tile
-        for span in self.each_vector(layout.layers[index - 1]) if several else ():
-            space[lower + span] = self.zero
-        for tile in self.tiles(layer):
-            upper = [space[place] for place in tile.spans(deltas[index])]
-            update = self.updater(tile, upper)
-            for block, count in self._blocks(layer.below):
-                sums = [self.zero] * layout.units
-                for i in range(count):
-                    row = block * layout.units + i
-                    x = sources and sources.units(row)
-                    for vector, delta in enumerate(upper):
-                        weight = update(row, vector, x)[0] if x else space[tile.weight(row, vector)]
+    def backward(self, deltas: list[int], frame: Frame) -> None:
+        """From the outputs' deltas, the last of `deltas`, to all the others."""
+        layout, space = self.layout, self.space
+        for index in range(len(layout.layers) - 1, 0, -1):
+            layer, lower = layout.layers[index], deltas[index - 1]
+            several = layer.vectors > layer.tile
+            for span in self.each_vector(layout.layers[index - 1]) if several else ():
+                space[lower + span] = self.zero
+            for tile in self.tiles(layer):
+                upper = [space[place] for place in tile.spans(deltas[index])]
+                for block, count in self._blocks(layer.below):
+                    sums = [self.zero] * layout.units
+                    for i, (vector, delta) in itertools.product(range(count), enumerate(upper)):
+                        weight = space[tile.weight(block * layout.units + i, vector)]
                         sums[i] = weight.fma(delta, sums[i]) if vector else weight * delta
-                activity = space[layout.activity[index - 1] + block * WIDTH]
-                message = fold(sums, layout.networks) * (activity * (1.0 - activity))
-                space[lower + block * WIDTH] = space[lower + block * WIDTH] + message if several else message
-            for row, (x,) in self.rows(layer, sources, units=False) if sources else ():
-                for vector in range(tile.width):
-                    update(row, vector, x)
+                    activity, place = space[self.activity(index - 1, frame) + block * WIDTH], lower + block * WIDTH
+                    message = fold(sums, layout.networks) * (activity * (1.0 - activity))
+                    space[place] = space[place] + message if several else message
 
     def _blocks(self, rows: int) -> Iterator[tuple[Offset, int]]:
         whole, rest = divmod(rows, self.layout.units)
-        for block in loop(self.builder, whole):
+        for block in loop(self.builder, whole, unroll=32 // self.layout.units):
             yield block, self.layout.units
         if rest:
             yield whole, rest
-
-    def update_first(self, current: Sources, following: Sources) -> None:
-        """Update the first layer, and in the same sweep work out its net input for the next pattern."""
-        for tile in self.tiles(self.layout.layers[0]):
-            update = self.updater(tile, [self.space[place] for place in tile.spans(self.layout.delta[0])])
-            sums = [Register(self.zero) for _ in range(tile.width)]
-            for row, (x, next_x) in self.rows(tile.layer, current, following):
-                for vector, total in enumerate(sums):
-                    total.set(update(row, vector, x)[1].fma(next_x, total.get()))
-            for place, total in zip(tile.spans(self.layout.net), sums):
-                self.space[place] = total.get()

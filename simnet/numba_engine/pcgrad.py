@@ -7,7 +7,7 @@ and scale each group's output deltas before the ordinary backward pass.
 import itertools
 
 from simnet.numba_engine import layout as at
-from simnet.numba_engine.passes import Passes, Sources
+from simnet.numba_engine.passes import Frame, Passes
 from simnet.numba_engine.vector import Register, Vector, fold
 
 MAX_GROUPS = 8
@@ -15,14 +15,13 @@ _NEGLIGIBLE = 1e-30
 """A squared norm below this is a zero gradient, onto which nothing is projected."""
 
 
-def project(passes: Passes, stimulus: Sources) -> None:
+def project(passes: Passes, frame: Frame) -> None:
     layout, space, top = passes.layout, passes.space, passes.layout.layers[-1]
     for members, messages in zip(layout.members, layout.messages):
         for span in passes.each_vector(top):
             space[messages[-1] + span] = space[layout.delta[-1] + span] * space[members + span]
-        for index in range(len(layout.layers) - 1, 0, -1):
-            passes.backward(index, messages, None)
-    gram, groups = _gram(passes, stimulus), range(len(layout.members))
+        passes.backward(messages, frame)
+    gram, groups = _gram(passes, frame), range(len(layout.members))
     scales = [passes.one for _ in groups]
     for i in groups:
         added = [passes.zero for _ in groups]
@@ -40,7 +39,7 @@ def project(passes: Passes, stimulus: Sources) -> None:
         space[layout.delta[-1] + span] = space[layout.delta[-1] + span] * scale
 
 
-def _gram(passes: Passes, stimulus: Sources) -> dict[tuple[int, int], Vector]:
+def _gram(passes: Passes, frame: Frame) -> dict[tuple[int, int], Vector]:
     """Dot products of the groups' gradients. A weight's gradient is `delta * input`, so inputs enter as squares."""
     layout, space = passes.layout, passes.space
     pairs = itertools.combinations_with_replacement(range(len(layout.members)), 2)
@@ -48,7 +47,7 @@ def _gram(passes: Passes, stimulus: Sources) -> dict[tuple[int, int], Vector]:
     for index, layer in enumerate(layout.layers):
         for tile in passes.tiles(layer):
             squares = [Register(passes.zero) for _ in range(tile.width if layer.mask else 1)]
-            for row, (x,) in passes.rows(layer, passes.below(index, stimulus)):
+            for row, (x,) in passes.rows(index, frame):
                 for vector, total in enumerate(squares):
                     plastic = x * space[tile.weight(row, vector) + layer.mask] if layer.mask else x
                     total.set(plastic.fma(x, total.get()))

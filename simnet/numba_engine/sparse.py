@@ -17,7 +17,7 @@ from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, 
 
 
 class Stimulus(NamedTuple):
-    """One network's pattern. Its row of `inputs` holds a count, that many row numbers, and their values."""
+    """One network's pattern. Its row of `inputs` holds a count, that many rows' offsets, and their values."""
 
     inputs: Memory
     pattern: Offset
@@ -35,7 +35,7 @@ def _rows(passes: Passes, network: int, stimulus: Stimulus) -> Iterator[tuple[Of
         yield row, stimulus.lessons.repeated(stimulus.controls + control, 1)
     # A short list is padded with zeros to its full length, which spares a mispredicted branch.
     for i in loop(passes.builder, most if most <= 8 else stimulus.inputs.whole(stimulus.pattern), unroll=8):
-        row = start + stimulus.inputs.whole(stimulus.pattern + 1 + i) * layout.row_size
+        row = start + stimulus.inputs.whole(stimulus.pattern + 1 + i)
         yield row, stimulus.inputs.repeated(stimulus.pattern + 1 + most + i, 1)
 
 

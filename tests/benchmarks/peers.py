@@ -86,8 +86,11 @@ def fann(env, hidden, epochs, networks, every_epoch=False):
     return (time.perf_counter() - start) / done
 
 
-def jax(env, hidden, epochs, networks, every_epoch=False):
-    """`vmap` over `scan`, compile time left out, at the best of several batch sizes."""
+def jax(env, hidden, epochs, networks, every_epoch=False, remedy=None):
+    """`vmap` over `scan`, compile time left out, at the best of several batch sizes.
+
+    With "ewc" it pays for the penalty, on made-up Fisher information. With "pcgrad" it projects two tasks.
+    """
     import jax
     import jax.numpy as jnp
 
@@ -95,16 +98,28 @@ def jax(env, hidden, epochs, networks, every_epoch=False):
     x, low, high = map(jnp.asarray, (x, *bounds(env, wanted, True, "margin")))
     sizes = [x.shape[1], *hidden, low.shape[1]]
 
-    def loss(params, rows):
+    def loss(params, rows, columns=slice(None)):
         a = x[rows]
         for w, b in params:
             a = jax.nn.sigmoid(a @ w + b)
-        return 0.5 * jnp.sum((jax.lax.stop_gradient(jnp.clip(a, low[rows], high[rows])) - a) ** 2)
+        return 0.5 * jnp.sum((jax.lax.stop_gradient(jnp.clip(a, low[rows], high[rows])) - a)[..., columns] ** 2)
+
+    def dot(one, other):
+        return sum(jax.tree.leaves(jax.tree.map(jnp.vdot, one, other)))
+
+    def gradient(params, row, fisher, anchor):
+        if remedy == "pcgrad":
+            a, b = (jax.grad(loss)(params, row, columns) for columns in env.groups.values())
+            clash = jnp.minimum(dot(a, b), 0)
+            for_a, for_b = (1 - clash / (dot(each, each) + 1e-30) for each in (a, b))
+            return jax.tree.map(lambda p, q: for_a * p + for_b * q, a, b)
+        plain = jax.grad(loss)(params, row)
+        return jax.tree.map(lambda g, w, f, c: g + f * (w - c), plain, params, fisher, anchor) if remedy else plain
 
     def step(state, row):
-        params, velocity = state
-        velocity = jax.tree.map(lambda v, g: 0.9 * v - 0.4 * g, velocity, jax.grad(loss)(params, row))
-        return (jax.tree.map(jnp.add, params, velocity), velocity), None
+        params, velocity, *memory = state
+        velocity = jax.tree.map(lambda v, g: 0.9 * v - 0.4 * g, velocity, gradient(params, row, *memory))
+        return (jax.tree.map(jnp.add, params, velocity), velocity, *memory), None
 
     def epoch(state, key):
         state, _ = jax.lax.scan(step, state, jax.random.permutation(key, len(x)))
@@ -113,8 +128,8 @@ def jax(env, hidden, epochs, networks, every_epoch=False):
     def life(key):
         uniform = functools.partial(jax.random.uniform, key, minval=-0.3, maxval=0.3)
         params = [(uniform((a, b)), uniform((b,))) for a, b in itertools.pairwise(sizes)]
-        start = (params, jax.tree.map(jnp.zeros_like, params))
-        (params, _), curve = jax.lax.scan(epoch, start, jax.random.split(key, epochs))
+        start = (params, jax.tree.map(jnp.zeros_like, params), jax.tree.map(lambda w: w**2 / 100, params), params)
+        (params, *_), curve = jax.lax.scan(epoch, start, jax.random.split(key, epochs))
         return loss(params, slice(None)), curve
 
     best = np.inf

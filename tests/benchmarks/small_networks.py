@@ -55,7 +55,7 @@ def cases():
 
 
 def engine():
-    """The peers train the plain rule on a full network, for as many epochs as ours took on average."""
+    """The peers train a full network, for as many epochs as ours took on average. FANN has no EWC or PCGrad."""
     header("Work", "Networks", "Ours, ms a network", "FANN", "JAX", "Times the faster")
     known = {}
     for name, env, net, count, plan, rule, every in cases():
@@ -65,10 +65,13 @@ def engine():
 
         epochs = round(ours()["epochs"].mean())
         work = (env, net.hidden, epochs, min(count, 64), bool(every) or plan[0].until_sse is not None)
-        if work not in known:
-            known[work] = [min(peers.fann(*work) for _ in range(2)), peers.jax(*work)]
+        remedy = "ewc" if rule.ewc else "pcgrad" if rule.pcgrad else None
+        if (work, remedy) not in known:
+            fann = np.nan if remedy else min(peers.fann(*work) for _ in range(2))
+            known[work, remedy] = fann, peers.jax(*work, remedy)
+        theirs = known[work, remedy]
         seconds = best(ours, 3 if count > 1 else 30) / count
-        row(name, count, 1e3 * seconds, *(1e3 * each for each in known[work]), min(known[work]) / seconds)
+        row(name, count, 1e3 * seconds, *(1e3 * each for each in theirs), np.nanmin(theirs) / seconds)
 
 
 def scaling():
