@@ -14,6 +14,7 @@ from evolve.lives import express, live
 from simnet.bodies import body_of
 
 _FINALISTS = 10
+_FRONT_LIVES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +33,30 @@ class Champion:
         return {"status": "ok" if np.isfinite(self.measures["sse"]) else "diverged", **self.measures, "phases": phases}
 
 
-def _retried(runs: Runs, last: Generation, at: int, chosen: np.ndarray, family: int) -> pd.DataFrame:
+def _retried(runs: Runs, last: Generation, at: int, chosen: np.ndarray, family: int, lives: int) -> pd.DataFrame:
     bodies = express(runs.search, runs.world, [block[at, chosen] for block in last.genes])
-    keys = runs.keys(family, runs.replications[at], last.number, (len(chosen), runs.search.trials))
+    keys = runs.keys(family, runs.replications[at], last.number, (len(chosen), lives))
     errors, measures = live(runs.search, runs.world, bodies, keys, runs.workers)
     return pd.DataFrame({"fitness": errors, **measures, **bodies.traits})
 
 
 def champion(runs: Runs, last: Generation, at: int) -> Champion:
+    trials = runs.search.trials
     world, finalists = runs.world, np.argsort(last.errors[at], kind="stable")[:_FINALISTS]  # NaN sorts last
-    best = finalists[np.argsort(_retried(runs, last, at, finalists, PICKING)["fitness"].to_numpy(), kind="stable")[:1]]
+    best = finalists[
+        np.argsort(_retried(runs, last, at, finalists, PICKING, trials)["fitness"].to_numpy(), kind="stable")[:1]
+    ]
     bodies = express(runs.search, world, [block[at, best] for block in last.genes])
     masks = [matrix[:below] for matrix, below in zip(world.shape.split(bodies.wiring[0]), world.shape.sizes)]
     weights = None if bodies.weights is None else body_of(world.env, world.architecture, 0, None).layers(bodies.weights)
     architecture = replace(world.architecture, masks=simnet.masked(masks).masks)
-    measures = _retried(runs, last, at, best, JUDGING).iloc[0].to_dict()
+    measures = _retried(runs, last, at, best, JUDGING, trials).iloc[0].to_dict()
     return Champion(architecture, bodies.curricula[0], bodies.rules[0], weights, measures)
 
 
 def last_generation(runs: Runs, last: Generation, at: int) -> pd.DataFrame:
     """Every individual on fresh lives. `front` marks those that none beats in both error and connections."""
-    table = _retried(runs, last, at, np.arange(runs.search.population), JUDGING)
+    table = _retried(runs, last, at, np.arange(runs.search.population), JUDGING, min(runs.search.trials, _FRONT_LIVES))
     search = replace(runs.search, selection="nsga2", population=max(8, runs.search.population))
     population = individuals(
         search, [np.arange(len(table), dtype=float)[:, None]], *table[["fitness", "connections"]].to_numpy().T
