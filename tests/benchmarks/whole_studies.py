@@ -133,7 +133,7 @@ def cluster():
                 remote = best(lambda: studies.run(study, scheduler=client), 2)
         finally:
             for worker in workers:
-                worker.terminate()
+                worker.kill()
     threads = best(lambda: studies.run(study, workers=2), 2)
     header("Two threads, s", "Two Dask workers, s", "Share of the threads' speed")
     row(threads, remote, threads / remote)
