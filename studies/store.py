@@ -103,7 +103,9 @@ class Store:
 
     def begin(self, **facts: Any) -> None:
         """Claim the folder, and record the study so that it can be rerun from here."""
-        self.record(complete=False, **facts)
+        # Added conditions bind the folder only once they are finished, so one that was added by mistake can be dropped.
+        earlier = {"keys": read_provenance(self.folder)["keys"]} if (self.folder / PROVENANCE).exists() else {}
+        self.record(complete=False, **facts, **earlier)
         for path in self.folder.rglob(f"*{files.PARTIAL}"):
             path.unlink()
         files.write_text(self.folder / "study.toml", tomli_w.dumps(self._with_own_data(self.study.document)))
@@ -114,12 +116,12 @@ class Store:
             "format": FORMAT,
             "engine_version": ENGINE_VERSION,
             "written": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "keys": [each.job.key for each in self.study.conditions],
             **facts,
             "python": platform.python_version(),
             "platform": platform.platform(),
             "packages": {name: importlib.metadata.version(name) for name in packages},
             "data": {each.env.digest: each.world for each in self.study.conditions},
-            "keys": [each.job.key for each in self.study.conditions],
         }
         files.write_text(self.folder / PROVENANCE, json.dumps(provenance, indent=1) + "\n")
 

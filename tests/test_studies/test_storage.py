@@ -12,7 +12,7 @@ import simnet
 import studies
 from curricula import InputError, Phase
 from simnet import files
-from studies import planning, store
+from studies import planning, running, store
 from tests.samples import study
 
 STORED = Path(__file__).parent.parent / "stored" / "format-1"
@@ -34,6 +34,17 @@ def test_only_what_is_new_is_trained(tmp_path):
     assert np.array_equal(*(each.history.sort_values(order, kind="stable")["sse"] for each in (grown, fresh)))
     assert len(run(wider | {"replications": 3}, tmp_path / "a").networks) == 24
     assert run(wider, tmp_path / "a").provenance["trained"] == 0
+
+
+def test_conditions_that_were_added_and_interrupted_can_be_dropped(tmp_path):
+    class Impatient(running.Watcher):
+        def trained(self, networks):
+            raise KeyboardInterrupt
+
+    expected = run(study(), tmp_path).final
+    with pytest.raises(KeyboardInterrupt):
+        run(study(learning={"rate": [0.1, 0.4]}), tmp_path, watcher=Impatient())
+    assert run(study(), tmp_path).final.equals(expected)
 
 
 def test_more_evolution_runs_train_only_the_new_ones(tmp_path, retina):
