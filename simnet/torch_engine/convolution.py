@@ -6,7 +6,7 @@ and three of the four layers are matrix products with long rows.
 
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,31 +16,7 @@ from torch.nn import functional as F
 from simnet import threads
 from simnet.bodies import Activity, Convolutional
 from simnet.torch_engine.models import CACHED, resolve_device, tensor
-
-
-class _PooledProduct(torch.autograd.Function):
-    """The largest of four matrix products. Only the winner is sent a gradient, and only the kernels need one."""
-
-    @staticmethod
-    def forward(context: Any, kernels: Tensor, patches: Tensor) -> Tensor:
-        products = torch.bmm(kernels, patches).view(len(kernels), 2, 2, -1)
-        rows = torch.maximum(products[:, :, 0], products[:, :, 1])
-        if context.needs_input_grad[0]:
-            right = torch.gt(products[:, :, 1], products[:, :, 0], out=torch.empty_like(rows))
-            context.save_for_backward(
-                patches, right, torch.gt(rows[:, 1], rows[:, 0], out=torch.empty_like(rows[:, 0]))
-            )
-            context.spare = products
-        return torch.maximum(rows[:, 0], rows[:, 1])
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        (patches, right, lower), sent = context.saved_tensors, context.spare
-        torch.mul(gradient, lower, out=sent[:, 1, 0])
-        torch.sub(gradient, sent[:, 1, 0], out=sent[:, 0, 0])
-        torch.mul(sent[:, :, 0], right, out=sent[:, :, 1])
-        sent[:, :, 0] -= sent[:, :, 1]
-        return torch.bmm(sent.view(len(sent), -1, patches.shape[2]), patches.mT), None
+from simnet.torch_engine.pooling import pooled_product
 
 
 @functools.cache
@@ -93,9 +69,7 @@ class ConvolutionalStack:
             images.unfold(3, 4, 2).unfold(4, 4, 2).permute(0, 2, 5, 6, 1, 3, 4).reshape(networks * body.images, 16, -1)
         )
         kernels = weights[0].view(-1, 1, wide, 9) @ _orders(body.side, x.device)[0]
-        pooled = _PooledProduct.apply(kernels.flatten(1, 2), patches).view(
-            networks, body.images, wide, -1, samples, half**2
-        )
+        pooled = pooled_product(kernels, patches).view(networks, body.images, wide, -1, samples, half**2)
         first = (pooled.sum(1) + offset(0, half**2)).relu_()
 
         planes = first.reshape(networks * wide, -1, half, half).transpose(0, 1).contiguous()

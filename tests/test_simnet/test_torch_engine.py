@@ -9,7 +9,7 @@ from simnet.diagnostics import NAMES
 from tests import reference
 
 torch = pytest.importorskip("torch")
-from simnet.torch_engine import learner  # noqa: E402
+from simnet.torch_engine import learner, pooling  # noqa: E402
 from tests.benchmarks import plain_torch  # noqa: E402
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -80,6 +80,18 @@ def test_autoencoders_match_plain_convolutions_trained_alone(digits, monkeypatch
         for control, (w, b), order in zip(model.controls, layers[4:], orders):
             fill(control, w.T[order.ravel()], b[order.ravel()])
         assert_same_answers(run, k, train_plainly(env, model, key, 1e-5, 6), env)
+
+
+def test_the_fused_pool_matches_the_plain_one_that_a_gpu_runs():
+    generator = torch.Generator().manual_seed(0)
+    kernels, patches, sent = (
+        torch.randn(shape, generator=generator) for shape in [(2, 4, 3, 16), (2, 16, 700), (2, 3, 700)]
+    )
+    fused, plain = (pool(kernels.requires_grad_(), patches) for pool in (pooling.pooled_product, pooling.plain))
+    torch.testing.assert_close(fused, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each, kernels, sent) for each in (fused, plain)), atol=1e-4, rtol=1e-4
+    )
 
 
 def test_initial_weights_have_the_ranges_of_pytorchs_layers(digits):
