@@ -166,7 +166,7 @@ def test_an_interrupt_ends_an_endless_phase(retina):
     before = set(threading.enumerate())
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        simnet.train(retina, NET, [Phase(None, 10**9)], replications=40, record_every=None)
+        simnet.train(retina, NET, [Phase(None, 10**6)], replications=80, record_every=None)
     for thread in set(threading.enumerate()) - before:
         thread.join(30)
         assert not thread.is_alive()
