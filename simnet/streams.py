@@ -60,7 +60,9 @@ def fill_epoch(
     if rehearsed:
         for i in range(len(entries)):
             candidates += entries[i, 1] >= 0
-    choice, count = draw(draw(key, REHEARSAL), sample), 0
+    choice, order, count = draw(draw(key, REHEARSAL), sample), draw(draw(key, ORDER), epoch), np.uint32(0)
+    for i in range(len(entries)):  # Fisher and Yates's places, drawn in a loop of their own, which is vectorised
+        out[i] = _below(order, i, i + 1) if shuffle else i
     for i in range(len(entries)):
         lesson = entries[i, 0]
         if rehearsed and entries[i, 1] >= 0:
@@ -68,11 +70,8 @@ def fill_epoch(
                 lesson, rehearsed = entries[i, 1], rehearsed - 1
             candidates -= 1
         if lesson >= 0:
-            out[count] = lesson
-            count += 1
-    if shuffle:
-        order = draw(draw(key, ORDER), epoch)
-        for i in range(1, count):
-            j = _below(order, i, i + 1)
-            out[i], out[j] = out[j], out[i]
-    return count
+            place = np.uint32(out[count])  # an unsigned index needs no check for wrapping round
+            out[count] = out[place]
+            out[place] = lesson
+            count += np.uint32(1)
+    return int(count)

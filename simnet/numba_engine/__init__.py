@@ -63,7 +63,7 @@ def _machine(layout: Layout) -> Machine:
             layout.layers[0].start,
             *((layout.table_size, math.prod(layout.shape.blocks[0])) if design.sparse else (0, 0)),
         ),
-        layout.together,
+        layout.end_of_weights,
     )
 
 

@@ -11,10 +11,10 @@ from numba.extending import intrinsic
 
 from simnet.compiling import cached
 from simnet.measures import MISTAKEN
-from simnet.numba_engine import sparse
 from simnet.numba_engine.layout import Design, Layout, padded
-from simnet.numba_engine.passes import Frame, Passes
+from simnet.numba_engine.passes import Frame, Passes, Source
 from simnet.numba_engine.pcgrad import project
+from simnet.numba_engine.sparse import SparseLayer, Stimulus
 from simnet.numba_engine.vector import WIDTH, Index, Memory, Offset, loop
 
 
@@ -30,39 +30,39 @@ class Arguments(NamedTuple):
     steps: Index
 
 
-def _locate(layout: Layout, given: Arguments, lesson: Index) -> sparse.Stimulus:
-    controls = lesson * layout.lesson_stride + 2 * layout.bound_stride
-    return sparse.Stimulus(given.inputs, given.patterns.whole(lesson) * layout.input_stride, given.lessons, controls)
+def _locate(layout: Layout, given: Arguments, lesson: Index) -> Stimulus:
+    inputs = given.inputs.beyond(given.patterns.whole(lesson) * layout.input_stride)
+    return Stimulus(inputs, given.lessons.beyond(lesson * layout.lesson_stride + 2 * layout.bound_stride))
 
 
 def _learn(passes: Passes, given: Arguments) -> None:
     """Each step sends one pattern's error back, and updates the weights as it runs the next pattern forward."""
-    layout, design = passes.layout, passes.design
-    controls_at = padded(design.sizes[0], layout.units) * layout.networks
+    layout, design, space = passes.layout, passes.design, passes.space
+    controls_at = layout.stimulus + padded(design.sizes[0], layout.units) * layout.networks
+    sparse = SparseLayer(passes) if design.sparse else None
 
     def lessons(step: Offset) -> list[Index]:
         return [given.order.whole(given.cursors.whole(n) + step) for n in range(layout.networks)]
 
     def frame(step: Offset) -> Frame:
         shift = (step & 1) * layout.frame_size
-        return Frame(
-            passes.stored(layout.stimulus + shift), passes.stored(layout.stimulus + shift + controls_at), shift
-        )
+        inputs, controls = passes.stored(layout.stimulus + shift), passes.stored(controls_at + shift)
+        return Frame(inputs, controls, shift, sparse and sparse.net_input)
 
-    def present(shown: list[Index], now: Frame, previous: Frame | None) -> None:
-        rows, start = [_locate(layout, given, lesson) for lesson in shown], layout.stimulus + now.shift
-        if design.sparse:
-            sparse.net_input(passes, rows)
+    def present(shown: list[Index], now: Frame, previous: Index | None = None) -> None:
+        stimuli = [_locate(layout, given, lesson) for lesson in shown]
+        if sparse:
+            sparse.present(stimuli, [_locate(layout, given, each) for each in lessons(previous)] if previous else ())
         else:
-            passes.gather(given.inputs, [row.pattern for row in rows], design.sizes[0], start)
-        passes.gather(given.lessons, [row.controls for row in rows], design.controls, start + controls_at)
+            passes.gather([each.inputs for each in stimuli], design.sizes[0], space.beyond(layout.stimulus + now.shift))
+        passes.gather([each.controls for each in stimuli], design.controls, space.beyond(controls_at + now.shift))
         for skip, buffer in ((0, layout.low), (layout.bound_stride, layout.high)):
-            bounds: list[Offset] = [lesson * layout.lesson_stride + skip for lesson in shown]
-            passes.gather(given.lessons, bounds, design.sizes[-1], buffer)
-        for tile, outputs in passes.forward(now, previous, learning=True):
+            bounds = [given.lessons.beyond(lesson * layout.lesson_stride + skip) for lesson in shown]
+            passes.gather(bounds, design.sizes[-1], space.beyond(buffer))
+        for tile, outputs in passes.forward(now, previous and frame(previous), learning=True):
             passes.output_delta(tile, outputs)
 
-    present(lessons(0), frame(0), None)
+    present(lessons(0), frame(0))
     for step in loop(passes.builder, given.steps):
         assert isinstance(step, Index)
         if design.projected:
@@ -70,9 +70,7 @@ def _learn(passes: Passes, given: Arguments) -> None:
         passes.backward(layout.delta, frame(step))
         if design.noise:
             passes.advance_noise()
-        if design.sparse:
-            sparse.update(passes, [_locate(layout, given, lesson) for lesson in lessons(step)])
-        present(lessons((step + 1).at_most(given.steps + -1)), frame(step + 1), frame(step))  # the last is a stand-in
+        present(lessons((step + 1).at_most(given.steps + -1)), frame(step + 1), step)  # the last is a stand-in
 
 
 def _measure(passes: Passes, given: Arguments) -> None:
@@ -81,13 +79,14 @@ def _measure(passes: Passes, given: Arguments) -> None:
     for span in passes.each_vector(layout.layers[-1]):
         for start in layout.totals:
             space[start + span] = passes.zero
+    sparse = SparseLayer(passes) if passes.design.sparse else None
     spread = [lane // layout.networks for lane in range(WIDTH)]
     for step in loop(passes.builder, given.steps):
         lesson = given.order.whole(given.cursors.whole(0) + step)
         row, shown = lesson * layout.lesson_stride, _locate(layout, given, lesson)
-        if passes.design.sparse:
-            sparse.net_input(passes, [shown] * layout.networks)
-        frame = Frame(_shared(given.inputs, shown.pattern), _shared(given.lessons, shown.controls), 0)
+        if sparse:
+            sparse.present([shown] * layout.networks)
+        frame = Frame(_shared(shown.inputs), _shared(shown.controls), 0, sparse and sparse.net_input)
         for tile, outputs in passes.forward(frame, None, learning=False):
             for vector, activity in enumerate(outputs):
                 first = row + (tile.first + vector) * layout.units
@@ -100,8 +99,8 @@ def _measure(passes: Passes, given: Arguments) -> None:
                 space[mistaken] = space[mistaken] + size.if_above(MISTAKEN, 1.0, 0.0)
 
 
-def _shared(table: Memory, start: Offset) -> Any:
-    return lambda unit: table.repeated(start + unit, 1)
+def _shared(row: Memory) -> Source:
+    return lambda unit: row.repeated(unit, 1)
 
 
 @intrinsic(prefer_literal=True)

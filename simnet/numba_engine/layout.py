@@ -117,15 +117,14 @@ class Layout:
         self.table_size = self.shape.blocks[0][0] * self.row_size
         """One network's sparse layer, in rows of `chunks` vectors and perhaps as many of mask."""
         self.layers = [self._layer(i) for i in range(len(self.shape.blocks))]
-        self.together = self._take(self.chunks * WIDTH * self.networks)
-        self.apart = [self._take(self.chunks * WIDTH) for _ in range(self.networks)]
-        """A sparse row for every network, with the networks interleaved, and one after another."""
+        self.end_of_weights = self.size
+        self.rows = self._take(2 * self.chunks * WIDTH * self.networks)
+        """Room for two sparse rows of every network."""
         self.stimulus = self._per_unit(padded(design.sizes[0], self.units) + design.controls)
         self.activity = [self._per_unit(size) for size in above]
         self.frame_size = self.size - self.stimulus
         """Inputs, controls and activities are there twice: for one pattern, and for the next."""
         self._take(self.frame_size)
-        self.net = self._per_unit(above[0])
         self.delta = [self._per_unit(size) for size in above]
         self.low, self.high = self._per_unit(above[-1]), self._per_unit(above[-1])
         self.totals = [self._per_unit(above[-1]) for _ in range(4)]

@@ -28,7 +28,7 @@ _LEAST_SCALE = 1e-24
 def _tile() -> int:
     """As many vectors as the registers hold, with a delta and a sum for each. It does not change a result's order."""
     features = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
-    return 10 if "+avx512f" in features else 3
+    return 10 if "+avx512f" in features else 2
 
 
 @functools.lru_cache(maxsize=64)

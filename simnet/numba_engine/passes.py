@@ -1,6 +1,5 @@
 """The forward and backward passes, as vector code for one design."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -12,6 +11,8 @@ from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, 
 Source = Callable[[Offset], Vector]
 """From a unit's index to its activity, repeated for every unit that it feeds."""
 
+_UNROLLED = 10
+"""A layer of up to so many vectors is written out in full."""
 _SATURATED = 30.0
 _ROUNDER = 1.5 * 2**23
 _EXP2 = (1.0, 0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273)
@@ -28,6 +29,8 @@ class Frame(NamedTuple):
     controls: Source
     shift: Offset
     """From `layout.activity` to its own activities."""
+    net_input: Callable[[Offset], Vector] | None
+    """The first layer's, vector by vector, if a sparse layer has worked it out."""
 
 
 class Tile(NamedTuple):
@@ -61,7 +64,7 @@ class Passes:
         self.zero, self.one = constant(builder, 0), constant(builder, 1)
 
     def setting(self, which: int) -> Vector:
-        return self.space[which * WIDTH]
+        return self.space.repeated(which * WIDTH, self.layout.networks)  # both halves can then share an AVX2 register
 
     def stored(self, start: Offset) -> Source:
         return lambda unit: self.space.repeated(start + unit * self.layout.networks, self.layout.networks)
@@ -70,24 +73,24 @@ class Passes:
         return self.layout.activity[index] + frame.shift
 
     def each_vector(self, layer: Layer) -> Iterator[Offset]:
-        for vector in loop(self.builder, layer.vectors, unroll=10):
+        for vector in loop(self.builder, layer.vectors, unroll=_UNROLLED):
             yield vector * WIDTH
 
     def tiles(self, layer: Layer) -> Iterator[Tile]:
         whole, rest = divmod(layer.vectors, layer.tile)
-        for tile in loop(self.builder, whole):
+        for tile in loop(self.builder, whole, unroll=_UNROLLED // layer.tile):
             yield Tile(layer, tile * layer.tile, layer.tile)
         if rest:
             yield Tile(layer, whole * layer.tile, rest)
 
-    def gather(self, table: Memory, rows: list[Offset], count: int, start: Offset) -> None:
-        """Copy one row of a table for each network into a per-unit buffer."""
+    def gather(self, rows: list[Memory], count: int, into: Memory) -> None:
+        """Copy one row for each network into a per-unit buffer."""
         networks = self.layout.networks
         whole, rest = divmod(self.layout.vectors(count), networks)
 
         def copy(chunk: Offset, vectors: int) -> None:
-            for i, vector in enumerate(interleave([table[row + chunk * WIDTH] for row in rows])[:vectors]):
-                self.space[start + (chunk * networks + i) * WIDTH] = vector
+            for i, vector in enumerate(interleave([row[chunk * WIDTH] for row in rows])[:vectors]):
+                into[(chunk * networks + i) * WIDTH] = vector
 
         for chunk in loop(self.builder, whole, unroll=3):
             copy(chunk, networks)
@@ -106,8 +109,8 @@ class Passes:
 
     def net_input(self, index: int, tile: Tile, frame: Frame, previous: Frame | None) -> list[Vector]:
         """Given the `previous` pattern, its update is made in the same sweep, where it fills the sums' idle time."""
-        if self.design.sparse and not index:
-            return [self.space[place] for place in tile.spans(self.layout.net)]
+        if frame.net_input and not index:
+            return [frame.net_input(span) for span in tile.spans(0)]
         sums, update = [Register(self.zero) for _ in range(tile.width)], previous and self._updater(index, tile)
         for row, (x, *before) in self.rows(index, frame, *([previous] if previous else [])):
             for vector, total in enumerate(sums):
@@ -182,20 +185,17 @@ class Passes:
         """From the outputs' deltas, the last of `deltas`, to all the others."""
         layout, space = self.layout, self.space
         for index in range(len(layout.layers) - 1, 0, -1):
-            layer, lower = layout.layers[index], deltas[index - 1]
-            several = layer.vectors > layer.tile
-            for span in self.each_vector(layout.layers[index - 1]) if several else ():
-                space[lower + span] = self.zero
-            for tile in self.tiles(layer):
-                upper = [space[place] for place in tile.spans(deltas[index])]
-                for block, count in self._blocks(layer.below):
-                    sums = [self.zero] * layout.units
-                    for i, (vector, delta) in itertools.product(range(count), enumerate(upper)):
-                        weight = space[tile.weight(block * layout.units + i, vector)]
-                        sums[i] = weight.fma(delta, sums[i]) if vector else weight * delta
-                    activity, place = space[self.activity(index - 1, frame) + block * WIDTH], lower + block * WIDTH
-                    message = fold(sums, layout.networks) * (activity * (1.0 - activity))
-                    space[place] = space[place] + message if several else message
+            layer = layout.layers[index]
+            for block, count in self._blocks(layer.below):
+                sums = [Register(self.zero) for _ in range(layout.units)]
+                for tile in self.tiles(layer):
+                    for vector, place in enumerate(tile.spans(deltas[index])):
+                        for i, total in enumerate(sums[:count]):
+                            weight = space[tile.weight(block * layout.units + i, vector)]
+                            total.set(weight.fma(space[place], total.get()))
+                activity = space[self.activity(index - 1, frame) + block * WIDTH]
+                message = fold([total.get() for total in sums], layout.networks)
+                space[deltas[index - 1] + block * WIDTH] = message * (activity * (1.0 - activity))
 
     def _blocks(self, rows: int) -> Iterator[tuple[Offset, int]]:
         whole, rest = divmod(rows, self.layout.units)

@@ -13,77 +13,92 @@ from typing import NamedTuple
 
 from simnet.numba_engine import layout as at
 from simnet.numba_engine.passes import Passes
-from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, deinterleave, loop
+from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, deinterleave, loop, on_stack
+
+_ON_STACK = 48
+"""The most vectors that are kept on the stack, in the hope of registers."""
 
 
 class Stimulus(NamedTuple):
-    """One network's pattern. Its row of `inputs` holds a count, that many rows' offsets, and their values."""
+    """One network's pattern. For a sparse layer, `inputs` holds a count, that many rows' offsets, and their values."""
 
     inputs: Memory
-    pattern: Offset
-    lessons: Memory
-    controls: Offset
+    controls: Memory
 
 
-def _rows(passes: Passes, network: int, stimulus: Stimulus) -> Iterator[tuple[Offset, Vector]]:
-    """Where each row in use starts, with its input."""
-    layout, most = passes.layout, passes.design.sparse
-    layer, start = layout.layers[0], layout.layers[0].start + network * layout.table_size
-    yield start + (layer.rows - 1) * layout.row_size, passes.one
-    for control in loop(passes.builder, passes.design.controls):
-        row = start + (layer.below + control) * layout.row_size
-        yield row, stimulus.lessons.repeated(stimulus.controls + control, 1)
-    # A short list is padded with zeros to its full length, which spares a mispredicted branch.
-    for i in loop(passes.builder, most if most <= 8 else stimulus.inputs.whole(stimulus.pattern), unroll=8):
-        row = start + stimulus.inputs.whole(stimulus.pattern + 1 + i)
-        yield row, stimulus.inputs.repeated(stimulus.pattern + 1 + most + i, 1)
-
-
-def _stretches(passes: Passes) -> Iterator[list[Offset]]:
-    """A row, in pieces that fit the registers."""
-    width = 2 * passes.design.tile
-    whole, rest = divmod(passes.layout.chunks, width)
-    for i in loop(passes.builder, whole):
-        yield [(i * width + j) * WIDTH for j in range(width)]
-    if rest:
-        yield [(whole * width + j) * WIDTH for j in range(rest)]
-
-
-def net_input(passes: Passes, stimuli: Sequence[Stimulus]) -> None:
-    layout, space = passes.layout, passes.space
-    for network, stimulus in enumerate(stimuli):
-        for spans in _stretches(passes):
-            sums = [Register(passes.zero) for _ in spans]
-            for row, x in _rows(passes, network, stimulus):
-                for span, total in zip(spans, sums):
-                    total.set(space[row + span].fma(x, total.get()))
-            for span, total in zip(spans, sums):
-                space[layout.apart[network] + span] = total.get()
-    traces = layout.together + layout.layers[0].vectors * WIDTH
-    passes.gather(space, list(layout.apart), 2 * layout.layers[0].vectors * layout.units, layout.together)
-    for span in passes.each_vector(layout.layers[0]):
-        space[layout.net + span] = space[traces + span].fma(
-            0.0 - passes.setting(at.SCALE), space[layout.together + span]
+class SparseLayer:
+    def __init__(self, passes: Passes) -> None:
+        self.passes, self.layout, self.layer = passes, passes.layout, passes.layout.layers[0]
+        size = self.layout.chunks * self.layout.networks
+        self.together, self.apart = (
+            on_stack(passes.builder, size) if size <= _ON_STACK else passes.space.beyond(self.layout.rows + at * WIDTH)
+            for at in (0, size)
         )
+        """A row for every network: with the networks interleaved, and one after another."""
+        self.traces = self.together.beyond(self.layer.vectors * WIDTH)
 
+    def net_input(self, span: Offset) -> Vector:
+        return self.traces[span].fma(0.0 - self.passes.setting(at.SCALE), self.together[span])
 
-def update(passes: Passes, stimuli: Sequence[Stimulus]) -> None:
-    layout, space, layer = passes.layout, passes.space, passes.layout.layers[0]
-    momentum = passes.setting(at.MOMENTUM)
-    scale = space[at.SCALE * WIDTH] = passes.setting(at.SCALE) * momentum.if_above(0.0, momentum, 1.0)
-    to_rest = 1.0 / (1.0 - momentum)
-    to_trace = momentum * to_rest / scale
-    for span in passes.each_vector(layer):
-        space[layout.together + span] = space[layout.delta[0] + span] * to_rest
-        space[layout.together + layer.vectors * WIDTH + span] = space[layout.delta[0] + span] * to_trace
-    for chunk in loop(passes.builder, layout.chunks, unroll=4):
-        vectors = [space[layout.together + (chunk * layout.networks + i) * WIDTH] for i in range(layout.networks)]
-        for start, vector in zip(layout.apart, deinterleave(vectors)):
-            space[start + chunk * WIDTH] = vector
-    for network, stimulus in enumerate(stimuli):
-        for spans in _stretches(passes):
-            steps = [space[layout.apart[network] + span] for span in spans]
-            for row, x in _rows(passes, network, stimulus):
+    def present(self, stimuli: Sequence[Stimulus], previous: Sequence[Stimulus] = ()) -> None:
+        """Sum the rows that are on. Given the `previous` patterns, each network makes its update first."""
+        if previous:
+            self._work_out_steps()
+        for network, stimulus in enumerate(stimuli):
+            if previous:
+                self._update(network, previous[network])
+            for spans in self._stretches():
+                sums = [Register(self.passes.zero) for _ in spans]
+                for row, x in self._rows(network, stimulus):
+                    for span, total in zip(spans, sums):
+                        total.set(row[span].fma(x, total.get()))
+                for span, total in zip(spans, sums):
+                    self._own(network)[span] = total.get()
+        rows = [self._own(network) for network in range(len(stimuli))]
+        self.passes.gather(rows, 2 * self.layer.vectors * self.layout.units, self.together)
+
+    def _own(self, network: int) -> Memory:
+        return self.apart.beyond(network * self.layout.chunks * WIDTH)
+
+    def _work_out_steps(self) -> None:
+        """What an input of 1 adds to its row."""
+        passes, networks = self.passes, self.layout.networks
+        momentum = passes.setting(at.MOMENTUM)
+        scale = passes.space[at.SCALE * WIDTH] = passes.setting(at.SCALE) * momentum.if_above(0.0, momentum, 1.0)
+        to_rest = 1.0 / (1.0 - momentum)
+        to_trace = momentum * to_rest / scale
+        for span in passes.each_vector(self.layer):
+            delta = passes.space[self.layout.delta[0] + span]
+            self.together[span], self.traces[span] = delta * to_rest, delta * to_trace
+        for chunk in loop(passes.builder, self.layout.chunks, unroll=4):
+            vectors = [self.together[(chunk * networks + i) * WIDTH] for i in range(networks)]
+            for network, vector in enumerate(deinterleave(vectors)):
+                self._own(network)[chunk * WIDTH] = vector
+
+    def _update(self, network: int, stimulus: Stimulus) -> None:
+        for spans in self._stretches():
+            steps = [self._own(network)[span] for span in spans]
+            for row, x in self._rows(network, stimulus):
                 for span, step in zip(spans, steps):
-                    allowed = step * space[row + span + layer.mask] if layer.mask else step
-                    space[row + span] = allowed.fma(x, space[row + span])
+                    allowed = step * row[span + self.layer.mask] if self.layer.mask else step
+                    row[span] = allowed.fma(x, row[span])
+
+    def _rows(self, network: int, stimulus: Stimulus) -> Iterator[tuple[Memory, Vector]]:
+        """Each row in use, with its input."""
+        builder, layout, most = self.passes.builder, self.layout, self.layout.design.sparse
+        table = self.passes.space.beyond(self.layer.start + network * layout.table_size)
+        yield table.beyond((self.layer.rows - 1) * layout.row_size), self.passes.one
+        for control in loop(builder, layout.design.controls):
+            yield table.beyond((self.layer.below + control) * layout.row_size), stimulus.controls.repeated(control, 1)
+        # A short list is padded with zeros to its full length, which spares a mispredicted branch.
+        for i in loop(builder, most if most <= 8 else stimulus.inputs.whole(0), unroll=8):
+            yield table.beyond(stimulus.inputs.whole(1 + i)), stimulus.inputs.repeated(1 + most + i, 1)
+
+    def _stretches(self) -> Iterator[list[Offset]]:
+        """A row, in pieces that fit the registers."""
+        width = 2 * self.layout.design.tile
+        whole, rest = divmod(self.layout.chunks, width)
+        for i in loop(self.passes.builder, whole):
+            yield [(i * width + j) * WIDTH for j in range(width)]
+        if rest:
+            yield [(whole * width + j) * WIDTH for j in range(rest)]

@@ -129,6 +129,9 @@ class Memory:
     def __setitem__(self, offset: Offset, vector: Vector) -> None:
         self.builder.store(vector.value, self._pointer(offset, _F32, _FLOATS), align=4)
 
+    def beyond(self, offset: Offset) -> "Memory":
+        return Memory(self.builder, self._pointer(offset, _F32, _F32))
+
     def repeated(self, offset: Offset, count: int) -> Vector:
         """`count` floats, over and over."""
         short = self.builder.load(self._pointer(offset, _F32, ir.VectorType(_F32, count)), align=4)
@@ -138,6 +141,11 @@ class Memory:
     def whole(self, offset: Offset) -> Index:
         """An element of an int32 array."""
         return Index(self.builder, self.builder.sext(self.builder.load(self._pointer(offset, _I32, _I32)), _I64))
+
+
+def on_stack(builder: Any, vectors: int) -> Memory:
+    """Zeroed memory that LLVM turns into registers, if every offset into it is fixed."""
+    return Memory(builder, cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, vectors)))
 
 
 class Register:
