@@ -1,7 +1,7 @@
 """A stack of the multitask paper's autoencoders.
 
 Library convolutions are slow on so few channels. So activity is kept as (network, channel, context, sample, pixel),
-and three of the four layers are matrix products with long rows.
+and the layers are matrix products with long rows.
 """
 
 import functools
@@ -16,17 +16,16 @@ from torch.nn import functional as F
 from simnet import threads
 from simnet.bodies import Activity, Convolutional
 from simnet.torch_engine.models import CACHED, resolve_device, tensor
+from simnet.torch_engine.narrowing import convolve
 from simnet.torch_engine.pooling import pooled_product
 
 
 @functools.cache
-def _orders(side: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Which tap of a 3×3 kernel meets each pixel of a 4×4 patch at each corner of a pool; and each output's pixel."""
-    taps = np.zeros((4, 9, 4, 4), np.float32)
-    for corner, tap in itertools.product(range(4), range(9)):
-        taps[corner, tap, corner // 2 + tap // 3, corner % 2 + tap % 3] = 1
-    pixels = np.arange(side**2).reshape(side // 4, 2, 2, side // 4, 2, 2).transpose(2, 5, 1, 4, 0, 3)
-    return tensor(taps.reshape(4, 9, 16), device), tensor(pixels.ravel(), device)
+def _order(side: int, device: torch.device) -> Tensor:
+    """Each output's pixel."""
+    return tensor(
+        np.arange(side**2).reshape(side // 4, 2, 2, side // 4, 2, 2).transpose(2, 5, 1, 4, 0, 3).ravel(), device
+    )
 
 
 class Maps(NamedTuple):
@@ -49,7 +48,7 @@ class ConvolutionalStack:
     def arrange(self, targets: Tensor) -> Tensor:
         """From (network, context, sample, output) to the order of `forward`'s outputs."""
         images = targets.view(-1, self.body.side**2)
-        ordered = images.gather(1, _orders(self.body.side, targets.device)[1].expand_as(images))
+        ordered = images.gather(1, _order(self.body.side, targets.device).expand_as(images))
         return ordered.view(*targets.shape[:3], self.body.responses, 16, -1).movedim((1, 2), (-3, -2)).contiguous()
 
     def maps(self, parameters: list[Tensor], x: Tensor, control: Tensor) -> Maps:
@@ -68,13 +67,11 @@ class ConvolutionalStack:
         patches = (
             images.unfold(3, 4, 2).unfold(4, 4, 2).permute(0, 2, 5, 6, 1, 3, 4).reshape(networks * body.images, 16, -1)
         )
-        kernels = weights[0].view(-1, 1, wide, 9) @ _orders(body.side, x.device)[0]
-        pooled = pooled_product(kernels, patches).view(networks, body.images, wide, -1, samples, half**2)
-        first = (pooled.sum(1) + offset(0, half**2)).relu_()
+        pooled = pooled_product(weights[0].view(-1, wide, 3, 3), patches)
+        first = (pooled.view(networks, body.images, wide, -1, samples, half**2).sum(1) + offset(0, half**2)).relu_()
 
-        planes = first.reshape(networks * wide, -1, half, half).transpose(0, 1).contiguous()
-        code = F.max_pool2d(F.conv2d(planes, weights[1].flatten(0, 1), padding=1, groups=networks), 2).transpose(0, 1)
-        code = (code.reshape(networks, body.CODE, contexts, samples, -1).contiguous() + offset(1, half**2 // 4)).relu_()
+        code = F.max_pool2d(convolve(weights[1], first.flatten(2, 3)).view(-1, half, half), 2)
+        code = (code.view(networks, body.CODE, contexts, samples, -1) + offset(1, half**2 // 4)).relu_()
 
         # A transposed convolution of kernel 2 and stride 2 makes four pixels of one. They stay an axis of their own.
         net = torch.bmm(weights[2].flatten(2).mT, code.flatten(2)).view(networks, wide, 4, *code.shape[2:])
@@ -94,7 +91,7 @@ def convolutional_activity(
     sizes = [channels * side**2 for channels, side in (*body.maps, body.maps[-1])]
     results = [torch.empty((len(flat), len(controls), len(stimuli), size), device=device) for size in sizes]
     step = max(1, CACHED // (stack.widest * len(flat))) if device.type == "cpu" else 512
-    pixels = _orders(body.side, device)[1].argsort()
+    pixels = _order(body.side, device).argsort()
     with torch.no_grad():
         for start in range(0, len(stimuli), step):
             threads.check_stop()

@@ -80,7 +80,7 @@ class Learner:
         wiring = self.cohort.full.wiring(env) if self.cohort.wiring is None else self.cohort.wiring
         states = np.ones((len(self.cohort), 1), np.uint8) * wiring * (PLASTIC if stage.states is None else stage.states)
         if isinstance(rule, Adam) and not env.cued:  # L2 must not wear down what no taught task can reach
-            reached = np.atleast_2d(env.taught([task for task, on in zip(env.tasks, stage.taught) if on]).any(0))[None]
+            reached = env.taught([task for task, on in zip(env.tasks, stage.taught) if on]).any(0)[None, None]
             shape = self.cohort.full.shape(env)
             for matrix, below in zip(shape.split(states)[::-1], shape.sizes[-2::-1]):
                 matrix[(matrix == PLASTIC) & ~reached] = FROZEN

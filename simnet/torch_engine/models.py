@@ -56,18 +56,17 @@ class DenseStack:
         return x
 
 
-def default_start(body: Body, uniform: np.ndarray, output_bias: float) -> np.ndarray:
+def default_start(body: Body, uniform: np.ndarray, output_bias: float) -> None:
     """Scale draws within ±1 as PyTorch's layers do: by the root of the fan-in, which it reads off axis 1."""
     if isinstance(body, Dense):
         for matrix, below in zip(body.shape.split(uniform), body.sizes):
             matrix[:, :below] /= math.sqrt(below)
             matrix[:, below:-1] /= math.sqrt(max(body.controls, 1))
             matrix[:, -1] /= math.sqrt(below)
-        return uniform
+        return
     layers = body.layers(uniform)
     for i, (weights, biases) in enumerate(layers):
         root = math.sqrt(math.prod(weights.shape[2:]) if i < 4 else body.controls)
         weights /= root
         biases /= root
     layers[3][1][:] += output_bias
-    return uniform

@@ -85,7 +85,7 @@ def test_autoencoders_match_plain_convolutions_trained_alone(digits, monkeypatch
 def test_the_fused_pool_matches_the_plain_one_that_a_gpu_runs():
     generator = torch.Generator().manual_seed(0)
     kernels, patches, sent = (
-        torch.randn(shape, generator=generator) for shape in [(2, 4, 3, 16), (2, 16, 700), (2, 3, 700)]
+        torch.randn(shape, generator=generator) for shape in [(2, 3, 3, 3), (2, 16, 700), (2, 3, 700)]
     )
     fused, plain = (pool(kernels.requires_grad_(), patches) for pool in (pooling.pooled_product, pooling.plain))
     torch.testing.assert_close(fused, plain)
