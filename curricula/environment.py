@@ -104,7 +104,8 @@ class Environment:
         return merged
 
     def _finish(self, test: "Environment | None", measured: int | None) -> None:
-        self.test = test
+        self.test, self.parts = test, (False,) if test is None else (False, True)
+        """The values of `held_out` that have patterns of their own."""
         self.measured = None if measured is None else checks.whole("measured", measured, 1)
         if test is not None:
             for what in ("n_inputs", "tasks", "groups", "contexts"):
@@ -114,7 +115,7 @@ class Environment:
                 if labels != self.labels.get(name, labels):
                     raise InputError(f"test must use the same labels for {name!r}: {self.labels[name]}")
         self.binary, self.offset, self.span = self._output_scales()
-        for held_out in (False, True) if test is not None else (False,):
+        for held_out in self.parts:
             for score in self.scores(held_out):
                 if not len(score.rows):
                     raise InputError(f"measured={measured} leaves task {score.name!r} without a pattern")

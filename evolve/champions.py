@@ -34,10 +34,10 @@ class Champion:
 
 
 def _retried(runs: Runs, last: Generation, at: int, chosen: np.ndarray, family: int, lives: int) -> pd.DataFrame:
-    bodies = express(runs.search, runs.world, [block[at, chosen] for block in last.genes])
+    brood = express(runs.search, runs.world, [block[at, chosen] for block in last.genes])
     keys = runs.keys(family, runs.replications[at], last.number, (len(chosen), lives))
-    errors, measures = live(runs.search, runs.world, bodies, keys, runs.workers)
-    return pd.DataFrame({"fitness": errors, **measures, **bodies.traits})
+    errors, measures = live(runs.search, runs.world, brood, keys, runs.workers)
+    return pd.DataFrame({"fitness": errors, **measures, **brood.traits})
 
 
 def champion(runs: Runs, last: Generation, at: int) -> Champion:
@@ -46,12 +46,12 @@ def champion(runs: Runs, last: Generation, at: int) -> Champion:
     best = finalists[
         np.argsort(_retried(runs, last, at, finalists, PICKING, trials)["fitness"].to_numpy(), kind="stable")[:1]
     ]
-    bodies = express(runs.search, world, [block[at, best] for block in last.genes])
-    masks = [matrix[:below] for matrix, below in zip(world.shape.split(bodies.wiring[0]), world.shape.sizes)]
-    weights = None if bodies.weights is None else body_of(world.env, world.architecture, 0, None).layers(bodies.weights)
+    brood = express(runs.search, world, [block[at, best] for block in last.genes])
+    masks = world.shape.connections(brood.wiring[0])
+    weights = None if brood.weights is None else body_of(world.env, world.architecture, 0, None).layers(brood.weights)
     architecture = replace(world.architecture, masks=simnet.masked(masks).masks)
     measures = _retried(runs, last, at, best, JUDGING, trials).iloc[0].to_dict()
-    return Champion(architecture, bodies.curricula[0], bodies.rules[0], weights, measures)
+    return Champion(architecture, brood.curricula[0], brood.rules[0], weights, measures)
 
 
 def last_generation(runs: Runs, last: Generation, at: int) -> pd.DataFrame:

@@ -7,11 +7,12 @@ from deap import tools
 
 from curricula import Environment
 from evolve.breeding import breed, individuals
-from evolve.lives import Columns, express, live, world_of
+from evolve.lives import express, live, world_of
 from evolve.operators import Operators
 from evolve.settings import Search
 from simnet import streams
 from simnet.diagnostics.activity import mean_of_known
+from simnet.tables import Columns
 
 LIFE, FOUNDING, PICKING, JUDGING = range(1, 5)
 """Independent families of randomness under one seed."""
@@ -55,20 +56,20 @@ class Runs:
         search, number = self.search, 0 if previous is None else previous.number + 1
         runs = [self._born(previous, at, replication) for at, replication in enumerate(self.replications)]
         genes, shape = [np.stack(blocks) for blocks in zip(*runs)], (len(runs), search.population)
-        bodies = express(search, self.world, [np.concatenate(blocks) for blocks in zip(*runs)])
+        brood = express(search, self.world, [np.concatenate(blocks) for blocks in zip(*runs)])
         keys = np.vstack(
             [self.keys(LIFE, each, number, (search.population, search.lives)) for each in self.replications]
         )
-        errors, measures = live(search, self.world, bodies, keys, self.workers)
+        errors, measures = live(search, self.world, brood, keys, self.workers)
         rows = {"replication": np.array(self.replications), "generation": np.full(len(runs), number)}
         for name, values in {
             "sse": measures["sse"],
             **({} if search.fitness == "sse" else {"fitness": errors}),
         }.items():
             rows |= {f"{kind}_{name}": each for kind, each in self.statistics.compile(values.reshape(shape)).items()}
-        rows |= {name: mean_of_known(trait.reshape(shape)) for name, trait in bodies.traits.items()}
+        rows |= {name: mean_of_known(trait.reshape(shape)) for name, trait in brood.traits.items()}
         rows["diverged"] = np.isnan(errors).reshape(shape).sum(1)
-        return Generation(number, genes, errors.reshape(shape), bodies.traits["connections"].reshape(shape)), rows
+        return Generation(number, genes, errors.reshape(shape), brood.traits["connections"].reshape(shape)), rows
 
     def _born(self, previous: Generation | None, at: int, replication: int) -> list[np.ndarray]:
         search = self.search

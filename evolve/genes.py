@@ -41,7 +41,7 @@ class World:
 
 
 @dataclass
-class Bodies:
+class Brood:
     """Many individuals, expressed."""
 
     wiring: np.ndarray
@@ -67,7 +67,7 @@ class Gene(ABC):
     def mutate(self, world: World, genes: Genes, operators: Operators) -> None: ...
 
     @abstractmethod
-    def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None: ...
+    def express(self, world: World, genes: np.ndarray, brood: Brood) -> None: ...
 
 
 def _subsets(count: int, what: str) -> int:
@@ -91,8 +91,8 @@ class Allocation(Gene):
     def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
         operators.vary(genes, self.mutation, operators.mutation.mutUniformInt, 1, 2 ** len(world.env.groups) - 1)
 
-    def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
-        top = world.shape.split(bodies.wiring)[-1]
+    def express(self, world: World, genes: np.ndarray, brood: Brood) -> None:
+        top = world.shape.split(brood.wiring)[-1]
         top[:, : genes.shape[1]] &= feeds(_members(genes, len(world.env.groups)), output_groups(world.env))
 
 
@@ -113,8 +113,8 @@ class Wiring(Gene):
     def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
         operators.vary(genes, self.mutation, operators.mutation.mutFlipBit)
 
-    def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
-        bodies.wiring[:, world.by_unit(biases=False)] &= genes > 0
+    def express(self, world: World, genes: np.ndarray, brood: Brood) -> None:
+        brood.wiring[:, world.by_unit(biases=False)] &= genes > 0
 
 
 @dataclass(frozen=True)
@@ -134,9 +134,9 @@ class Weights(Gene):
     def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
         operators.vary(genes, self.mutation, operators.mutation.mutGaussian, 0.0, self.step)
 
-    def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
-        bodies.weights = np.zeros(bodies.wiring.shape, np.float32)
-        bodies.weights[:, world.by_unit(biases=True)] = genes
+    def express(self, world: World, genes: np.ndarray, brood: Brood) -> None:
+        brood.weights = np.zeros(brood.wiring.shape, np.float32)
+        brood.weights[:, world.by_unit(biases=True)] = genes
 
 
 @dataclass(frozen=True)
@@ -167,12 +167,12 @@ class Learning(Gene):
     def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
         operators.vary(genes, self.mutation, operators.mutation.mutPolynomialBounded, _CROWDING, 0.0, 1.0)
 
-    def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
+    def express(self, world: World, genes: np.ndarray, brood: Brood) -> None:
         values = {name: low + (high - low) * gene for (name, (low, high)), gene in zip(self._ranges().items(), genes.T)}
-        bodies.rules = [
+        brood.rules = [
             replace(world.rule, **{name: each[i] for name, each in values.items()}) for i in range(len(genes))
         ]
-        bodies.traits |= values
+        brood.traits |= values
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Schedule(Gene):
         (genes[::2],) = operators.mutation.mutUniformInt(genes[::2], 1, 2 ** len(world.env.tasks) - 1, self.mutation)
         (genes[1::2],) = operators.mutation.mutPolynomialBounded(genes[1::2], _CROWDING, 0.0, 1.0, self.mutation)
 
-    def express(self, world: World, genes: np.ndarray, bodies: Bodies) -> None:
+    def express(self, world: World, genes: np.ndarray, brood: Brood) -> None:
         tasks, total = world.env.tasks, world.curriculum.epochs
         taught, ends = _members(genes[:, ::2], len(tasks)), np.cumsum(genes[:, 1::2] + 1e-9, axis=1)
         lengths = np.diff(np.rint(ends / ends[:, -1:] * total).astype(np.int64), prepend=0)
@@ -209,8 +209,8 @@ class Schedule(Gene):
                         for on, n in phases
                     ]
                 )
-            bodies.curricula[i] = known[phases]
+            brood.curricula[i] = known[phases]
         # A task's lead is the epochs for which it is taught before any other has been.
         before = np.logical_or.accumulate(taught & (lengths > 0)[..., None], axis=1)
         alone = before & (before.sum(2, keepdims=True) == 1)
-        bodies.traits |= {f"lead_{task}": (alone[..., t] * lengths).sum(1) for t, task in enumerate(tasks)}
+        brood.traits |= {f"lead_{task}": (alone[..., t] * lengths).sum(1) for t, task in enumerate(tasks)}

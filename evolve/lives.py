@@ -7,16 +7,15 @@ import pandas as pd
 
 import simnet
 from curricula import Environment, InputError, checks, simultaneous
-from evolve.genes import Bodies, World
+from evolve.genes import Brood, World
 from evolve.settings import Search
 from simnet import tables
 from simnet.architecture import output_groups
 from simnet.cohort import Cohort
 from simnet.diagnostics.units import specialisation_index
 from simnet.measures import MEASURES
+from simnet.tables import Columns
 from simnet.training import company, train_cohorts
-
-Columns = dict[str, np.ndarray]
 
 
 def world_of(env: Environment, search: Search) -> World:
@@ -25,18 +24,18 @@ def world_of(env: Environment, search: Search) -> World:
     return World(env, architecture, curriculum, search.rule, architecture.shape(env), architecture.wiring(env))
 
 
-def express(search: Search, world: World, genes: list[np.ndarray]) -> Bodies:
+def express(search: Search, world: World, genes: list[np.ndarray]) -> Brood:
     count = len(genes[0])
-    bodies = Bodies(np.tile(world.wiring, (count, 1)), [world.curriculum] * count, [world.rule] * count)
+    brood = Brood(np.tile(world.wiring, (count, 1)), [world.curriculum] * count, [world.rule] * count)
     for gene, block in zip(search.genes, genes):
-        gene.express(world, block, bodies)
-    bodies.traits = anatomy(world, bodies.wiring) | bodies.traits
-    return bodies
+        gene.express(world, block, brood)
+    brood.traits = anatomy(world, brood.wiring) | brood.traits
+    return brood
 
 
 def anatomy(world: World, wiring: np.ndarray) -> Columns:
     """Counts of last-layer hidden units by what they feed, of connections, and the modularity score."""
-    layers = [matrix[:, :below] for matrix, below in zip(world.shape.split(wiring), world.shape.sizes)]
+    layers = world.shape.connections(wiring)
     members = output_groups(world.env).astype(np.float32)
     reach = layers[-1].astype(np.float32) @ members / members.sum(0)
     served = (reach > 0).sum(2)
@@ -55,23 +54,23 @@ def modularity(env: Environment, architecture: simnet.Architecture) -> float:
 
 
 def live(
-    search: Search, world: World, bodies: Bodies, keys: np.ndarray, workers: int | None
+    search: Search, world: World, brood: Brood, keys: np.ndarray, workers: int | None
 ) -> tuple[np.ndarray, Columns]:
     """From keys (individual, life) to each individual's mean error and mean measures. NaN if any life diverged."""
     env, lives, alike = world.env, keys.shape[1], defaultdict(list)
-    for i, (curriculum, rule) in enumerate(zip(bodies.curricula, bodies.rules)):
+    for i, (curriculum, rule) in enumerate(zip(brood.curricula, brood.rules)):
         alike[id(curriculum), id(rule)].append(i)
     companies = defaultdict(list)
     for members in alike.values():
         rows = np.repeat(members, lives)
-        weights = None if bodies.weights is None else bodies.weights[rows]
-        plan, rule = bodies.curricula[rows[0]], bodies.rules[rows[0]]
+        weights = None if brood.weights is None else brood.weights[rows]
+        plan, rule = brood.curricula[rows[0]], brood.rules[rows[0]]
         cohort = Cohort(
-            world.architecture, plan, rule, keys[members].ravel(), weights=weights, wiring=bodies.wiring[rows]
+            world.architecture, plan, rule, keys[members].ravel(), weights=weights, wiring=brood.wiring[rows]
         )
         companies[company(env, cohort, "numba")].append((cohort, members))
     names = tables.score_names(env)
-    values = np.empty((*keys.shape, len(names) * (1 + (env.test is not None)), len(MEASURES)), np.float32)
+    values = np.empty((*keys.shape, len(names) * len(env.parts), len(MEASURES)), np.float32)
     epochs = np.empty(keys.shape)
     for batch in companies.values():
         outcome = train_cohorts(env, [cohort for cohort, _ in batch], workers=workers)
@@ -81,7 +80,7 @@ def live(
     flat = values.reshape(-1, *values.shape[2:])
     measures = tables.totals(env, flat) | {f"sse_{name}": flat[:, i, 0].astype(float) for i, name in enumerate(names)}
     measures["epochs"] = epochs.ravel()
-    errors = _errors(search, measures | {name: trait.repeat(lives) for name, trait in bodies.traits.items()})
+    errors = _errors(search, measures | {name: trait.repeat(lives) for name, trait in brood.traits.items()})
     errors = np.where(np.isfinite(errors) & np.isfinite(measures["sse"]), errors, np.nan)
     return errors.reshape(keys.shape).mean(1), {
         name: each.reshape(keys.shape).mean(1) for name, each in measures.items()

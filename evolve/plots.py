@@ -8,9 +8,7 @@ import pandas as pd
 import simnet
 from curricula import Environment
 from simnet import wiring
-from simnet.wiring import MARKERS, PALETTE
-
-DASHES = ("-", "--", "-.", ":")
+from simnet.looks import look
 
 
 def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label: str, legend: bool = True) -> None:
@@ -18,9 +16,9 @@ def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label:
     columns = [name for name in generations.dropna(axis=1, how="all") if name.startswith(tuple(prefixes))]
     lines = []
     for i, name in enumerate(columns):
-        runs, colour = generations.groupby("generation")[name].agg(["mean", "min", "max"]), PALETTE[i % len(PALETTE)]
-        lines += axes.plot(runs["mean"], linestyle=DASHES[i % len(DASHES)], color=colour)
-        axes.fill_between(runs.index, runs["min"], runs["max"], color=colour, alpha=0.15, linewidth=0)
+        runs = generations.groupby("generation")[name].agg(["mean", "min", "max"])
+        lines += axes.plot(runs["mean"], **look(i, marker=""))
+        axes.fill_between(runs.index, runs["min"], runs["max"], color=look(i)["color"], alpha=0.15, linewidth=0)
     axes.set(xlabel="generation", ylabel=label, xlim=(0, max(1, generations["generation"].max())))
     if not lines:
         axes.text(0.5, 0.5, "does not evolve", ha="center", transform=axes.transAxes)
@@ -33,9 +31,9 @@ def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label:
 def front(axes: Any, population: pd.DataFrame) -> None:
     """Each run's last generation, with its Pareto front joined up."""
     for i, (_, run) in enumerate(population.groupby("replication")):
-        style, best = {"color": PALETTE[i % 8], "marker": MARKERS[i % 8]}, run[run["front"]].sort_values("connections")
-        axes.plot(run["connections"], run["fitness"], linestyle="", markersize=2, alpha=0.3, **style)
-        axes.plot(best["connections"], best["fitness"], drawstyle="steps-post", markersize=3, linewidth=0.8, **style)
+        best = run[run["front"]].sort_values("connections")
+        axes.plot(run["connections"], run["fitness"], markersize=2, alpha=0.3, **look(i, linestyle=""))
+        axes.plot(best["connections"], best["fitness"], drawstyle="steps-post", markersize=3, linewidth=0.8, **look(i))
     axes.set(xlabel="connections", ylabel="error on fresh lives")
 
 

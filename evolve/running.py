@@ -13,11 +13,11 @@ import pandas as pd
 from curricula import Environment, InputError, checks
 from evolve import champions, plots
 from evolve.generations import Generation, Runs
-from evolve.lives import Columns
 from evolve.settings import Search
 from simnet import files
 from simnet.cohort import ENGINE_VERSION
 from simnet.costs import check_memory
+from simnet.tables import Columns
 
 FORMAT = 1
 _SAVE_EVERY = 2.0

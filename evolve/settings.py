@@ -7,6 +7,7 @@ from typing import Any
 import simnet
 from curricula import Curriculum, InputError, Phase, checks, simultaneous
 from evolve.genes import Allocation, Gene, Learning, Schedule, Weights
+from simnet.training import suits_numba
 
 SELECTIONS = ("truncation", "tournament", "nsga2", "random")
 
@@ -58,8 +59,7 @@ class Search:
                 for name in ("generations", "tournament", "lives", "trials")
             },
         )
-        plain = isinstance(self.architecture, simnet.Architecture) and self.architecture.activation == "logistic"
-        if not plain or not isinstance(self.rule, simnet.Backprop):
+        if not suits_numba(self.architecture, self.rule):
             raise InputError("evolution runs on the Numba engine: use Backprop and a dense, logistic architecture")
         if any(phase.add_units for phase in curriculum):
             raise InputError("add_units cannot be used in evolution: give the architecture its full size")

@@ -41,6 +41,10 @@ class Shape:
             for end, block in zip(ends, self.blocks)
         ]
 
+    def connections(self, flat: np.ndarray) -> list[np.ndarray]:
+        """The same, without the rows of control units and biases."""
+        return [matrix[..., :below, :] for matrix, below in zip(self.split(flat), self.sizes)]
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -75,7 +79,7 @@ class Architecture:
         """Which parameters exist, as a flat boolean vector."""
         shape = self.shape(env)
         flat = np.ones(shape.size, bool)
-        layers = [matrix[:below] for matrix, below in zip(shape.split(flat), shape.sizes)]
+        layers = shape.connections(flat)
         if self.serves:
             served = [self._served(env, layer) for layer in range(1, len(shape.sizes))]
             for matrix, (below, above) in zip(layers[1:], itertools.pairwise(served)):

@@ -10,7 +10,7 @@ from simnet.rules import Adam
 
 
 def _scores(env: Environment) -> int:
-    return (len(env.contexts) if env.cued else len(env.tasks)) * (1 + (env.test is not None))
+    return (len(env.contexts) if env.cued else len(env.tasks)) * len(env.parts)
 
 
 def bytes_per_network(env: Environment, cohort: Cohort) -> int:

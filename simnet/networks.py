@@ -93,7 +93,7 @@ class Networks:
     def measure(self, env: Environment, reading: str) -> np.ndarray:
         """(network, score, measure), as the engines record them."""
         parts = []
-        for held_out in (False, True)[: 1 + (env.test is not None)]:
+        for held_out in env.parts:
             stimuli, scores = env.part(held_out).inputs[: env.measured], env.scores(held_out)
             limits = [bounds(env, env.wanted(s.context, s.rows, held_out), True, reading) for s in scores]
             values = []

@@ -80,6 +80,12 @@ class Adam:
 Rule = Backprop | Adam
 
 
+def remedies(rule: Rule) -> tuple[str, ...]:
+    """Those that are on."""
+    strengths = tuple(name for name in ("clip", "noise", "ewc", "pcgrad") if getattr(rule, name, 0))
+    return (*strengths, rule.loss) if rule.loss == "cross-entropy" else strengths
+
+
 def during(rule: Rule, phase: Phase) -> Rule:
     """The rule with a phase's own settings."""
     overrides = dict(phase.learning)

@@ -61,7 +61,7 @@ class Syllabus:
 
     def __init__(self, env: Environment) -> None:
         self.env = env
-        self.views: list[tuple[int, frozenset[str]]] = []
+        self.views: dict[tuple[int, frozenset[str]], int] = {}
         self._teachings: dict[tuple[object, ...], Teaching] = {}
 
     def stages(self, architecture: Architecture | Autoencoder, curriculum: Curriculum, rule: Rule) -> list[Stage]:
@@ -73,10 +73,7 @@ class Syllabus:
         return [Stage(phase, during(rule, phase), self.teaching(phase), each) for phase, each in zip(phases, states)]
 
     def view(self, context: int, tasks: tuple[str, ...]) -> int:
-        view = (context, frozenset(tasks))
-        if view not in self.views:
-            self.views.append(view)
-        return self.views.index(view)
+        return self.views.setdefault((context, frozenset(tasks)), len(self.views))
 
     def _states(self, full: Architecture, phases: list[Phase]) -> list[np.ndarray | None]:
         waiting, size = sum(phase.add_units for phase in phases), full.hidden[-1]

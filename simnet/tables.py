@@ -12,6 +12,12 @@ from simnet.measures import MEASURES
 from simnet.syllabus import Syllabus
 
 STATUSES = ("ok", "diverged")
+Columns = dict[str, np.ndarray]
+
+
+def measure_names(env: Environment) -> list[str]:
+    """The measures on the training patterns, and then on any held-out ones."""
+    return ["test_" * held_out + name for held_out in env.parts for name in MEASURES]
 
 
 def score_names(env: Environment) -> list[str]:
@@ -28,8 +34,8 @@ def _measures(env: Environment, outcome: Outcome, records: Any, words: Callable[
         "epoch": outcome.epoch[records].repeat(len(names)),
         "task": words(np.tile(np.arange(len(names), dtype=np.int16), len(network)), names),
     }
-    for prefix, part in zip(("", "test_"), np.split(values, values.shape[1] // len(names), axis=1)):
-        columns |= {prefix + name: part[:, :, i].astype(np.float64).ravel() for i, name in enumerate(MEASURES)}
+    measures = (each for part in np.split(values, len(env.parts), axis=1) for each in np.moveaxis(part, 2, 0))
+    columns |= {name: each.astype(np.float64).ravel() for name, each in zip(measure_names(env), measures)}
     return columns | {"status": words(outcome.diverged.view(np.int8)[network].repeat(len(names)), STATUSES)}
 
 
@@ -44,17 +50,14 @@ def final(env: Environment, outcome: Outcome) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def totals(env: Environment, values: np.ndarray) -> dict[str, np.ndarray]:
+def totals(env: Environment, values: np.ndarray) -> Columns:
     """The measures over all tasks, from values (record, score, measure)."""
-    columns: dict[str, np.ndarray] = {}
-    start = 0
-    for prefix in ("", "test_")[: 1 + (env.test is not None)]:
-        cells = np.array([len(s.rows) * (s.columns.stop - s.columns.start) for s in env.scores(bool(prefix))])
-        sse, aae, mae, mistaken = np.moveaxis(values[:, start : start + len(cells)].astype(np.float64), 2, 0)
-        merged = sse.sum(1), (aae * cells).sum(1) / cells.sum(), mae.max(1), mistaken.sum(1)
-        columns |= {prefix + name: each for name, each in zip(MEASURES, merged)}
-        start += len(cells)
-    return columns
+    merged: list[np.ndarray] = []
+    for held_out, part in zip(env.parts, np.split(values, len(env.parts), axis=1)):
+        cells = np.array([len(s.rows) * (s.columns.stop - s.columns.start) for s in env.scores(held_out)])
+        sse, aae, mae, mistaken = np.moveaxis(part.astype(np.float64), 2, 0)
+        merged += [sse.sum(1), (aae * cells).sum(1) / cells.sum(), mae.max(1), mistaken.sum(1)]
+    return dict(zip(measure_names(env), merged))
 
 
 def networks(env: Environment, outcome: Outcome) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from simnet.cohort import Cohort, Outcome
 from simnet.costs import bytes_per_network, check_memory
 from simnet.networks import Networks
 from simnet.numba_engine.packing import arrangement
-from simnet.rules import Adam, Backprop, Rule, during
+from simnet.rules import Adam, Backprop, Rule, during, remedies
 from simnet.run import Run
 
 _DEFAULT_RULE = Backprop()
@@ -71,12 +71,16 @@ def train(
     return Run(env, cohort, train_cohorts(env, [cohort], engine, workers, device, progress), engine, device, first)
 
 
+def suits_numba(architecture: Architecture | Autoencoder, rule: Rule) -> bool:
+    logistic = isinstance(architecture, Architecture) and architecture.activation == "logistic"
+    return logistic and isinstance(rule, Backprop)
+
+
 def choose_engine(cohort: Cohort, engine: str | None, device: str | None) -> str:
     """The engine for a cohort, after checking that it can run all that is asked."""
     rule, architecture = cohort.rule, cohort.architecture
     checks.one_of("device", device or "cpu", ("cpu", "cuda"))
-    plain = isinstance(architecture, Architecture) and architecture.activation == "logistic"
-    natural = "numba" if plain and isinstance(rule, Backprop) else "torch"
+    natural = "numba" if suits_numba(architecture, rule) else "torch"
     if checks.one_of("engine", engine or natural, ("numba", "torch")) == "numba":
         if natural != "numba":
             raise InputError("the Numba engine runs Backprop on logistic units: use engine 'torch'")
@@ -87,11 +91,8 @@ def choose_engine(cohort: Cohort, engine: str | None, device: str | None) -> str
         return "numba"
     require_torch()
     for phase in cohort.curriculum:
-        for remedy in ("clip", "noise", "ewc", "pcgrad"):
-            if getattr(during(rule, phase), remedy, 0):
-                raise InputError(f"{remedy} runs on the Numba engine only, with logistic units")
-        if isinstance(rule, Backprop) and during(rule, phase).loss != "squared":
-            raise InputError("cross-entropy runs on the Numba engine only, with logistic units")
+        if used := remedies(during(rule, phase)):
+            raise InputError(f"{used[0]} runs on the Numba engine only, with logistic units")
     if isinstance(architecture, Autoencoder) and not isinstance(rule, Adam):
         raise InputError("an autoencoder needs the rule Adam")
     return "torch"

@@ -7,24 +7,17 @@ import pandas as pd
 
 from curricula import Environment
 from simnet.architecture import Architecture, output_groups
-
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
-"""After Okabe and Ito, for readers with any colour vision. Shapes and dashes repeat what the colours say."""
-MARKERS = "os^Dv<>P"
+from simnet.looks import look
 
 
 def edges(env: Environment, architecture: Architecture) -> pd.DataFrame:
     """One row per possible connection: `layer`, `source`, `target`, `present`, and an output's response `group`."""
-    shape, parts = architecture.shape(env), []
+    layers, parts = architecture.shape(env).connections(architecture.wiring(env)), []
     groups = np.array(list(env.groups))[output_groups(env).argmax(1)]
-    for layer, matrix in enumerate(shape.split(architecture.wiring(env)), 1):
-        source, target = np.indices(matrix[: shape.sizes[layer - 1]].shape).reshape(2, -1)
-        group = groups[target] if layer == len(shape.blocks) else ""
-        parts.append(
-            pd.DataFrame(
-                {"layer": layer, "source": source, "target": target, "present": matrix[source, target], "group": group}
-            )
-        )
+    for layer, matrix in enumerate(layers, 1):
+        source, target = np.indices(matrix.shape).reshape(2, -1)
+        table = pd.DataFrame({"layer": layer, "source": source, "target": target, "present": matrix.ravel()})
+        parts.append(table.assign(group=groups[target] if layer == len(layers) else ""))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -44,25 +37,17 @@ def draw(axes: Any, table: pd.DataFrame) -> None:
             np.c_[places[at][rows[name]], np.full(len(rows), at)]
             for at, name in ((layer - 1, "source"), (layer, "target"))
         ]
-        colour = PALETTE[groups.index(group) % len(PALETTE)] if group else "#888888"
+        colour = look(groups.index(group))["color"] if group else "#888888"
         axes.add_collection(LineCollection(list(np.stack(ends, axis=1)), colors=colour, linewidths=0.25, alpha=0.7))
 
     def mark(layer: int, units: Any, colour: str, marker: str = "o") -> None:
         x = places[layer][units]
-        axes.plot(
-            x,
-            np.full(len(x), layer),
-            marker,
-            markersize=5,
-            markerfacecolor=colour,
-            markeredgecolor="black",
-            markeredgewidth=0.5,
-        )
+        axes.plot(x, np.full(len(x), layer), marker, ms=5, mfc=colour, mec="black", mew=0.5)
 
     for layer in range(depth):
         mark(layer, feeds.sum(1) != 1 if layer == depth - 1 else slice(None), "white")
     for i, group in enumerate(groups):
-        outputs, style = top["target"][top["group"] == group].unique(), (PALETTE[i % 8], MARKERS[(i + 1) % 8])
+        outputs, style = top["target"][top["group"] == group].unique(), (look(i)["color"], look(i + 1)["marker"])
         mark(depth - 1, feeds[:, i] & (feeds.sum(1) == 1), *style)
         mark(depth, outputs, *style)
         axes.text(places[-1][outputs].mean(), depth + 0.12, group, ha="center", parse_math=False)

@@ -84,7 +84,7 @@ def _frames(
                 ),
             )
             totals = tables.totals(env, values)
-            labels = [(task, p + m) for p in ("", "test_")[: len(totals) // 4] for task in scores for m in MEASURES]
+            labels = [(task, "test_" * held + m) for held in env.parts for task in scores for m in MEASURES]
             labels += [(ALL, measure) for measure in totals]
             matrix = np.column_stack(
                 [values.reshape(len(values), -1), *(each.astype("f4") for each in totals.values())]
@@ -127,7 +127,7 @@ class _Stream:
         }
         measures = [column for column in store.columns[name] if column not in own]
         if name == "records":
-            measures = [*MEASURES, *(f"test_{m}" for m in MEASURES if any(each.env.test for each in conditions))]
+            measures = max((tables.measure_names(each.env) for each in conditions), key=len)
             own |= {"task": words, "status": words}
         self.own = own | dict.fromkeys(measures, pa.float32())
         self.factors = [(factor, column) for factor, column in self.factors if factor not in self.own]

@@ -13,9 +13,11 @@ from evolve.running import bytes_per_run
 from simnet import costs
 from simnet.bodies import body_of
 from simnet.cohort import Cohort
+from simnet.rules import remedies
 from simnet.training import choose_engine, company
+from studies.conditions import Condition
 from studies.store import Store
-from studies.study import Condition, Study
+from studies.study import Study
 from studies.units import Piece, Unit
 
 _UNIT_SECONDS = (0.25, 60.0)
@@ -106,10 +108,9 @@ class Planner:
         room: dict[Hashable, float] = defaultdict(float)
         for each in self.conditions:
             job, spans = each.job, store.missing(each.job.key, 0, each.replications)
-            remedies = [bool(getattr(job.cohort.rule, name, 0)) for name in ("noise", "ewc", "pcgrad")]
-            group = (
-                (each.env, company(each.env, job.cohort, job.engine), repr(job.diagnose), *remedies) if spans else ()
-            )
+            if not spans:
+                continue
+            group = (each.env, company(each.env, job.cohort, job.engine), repr(job.diagnose), remedies(job.cohort.rule))
             cost = max(
                 self.seconds[each] / self.unit_seconds, costs.bytes_per_network(each.env, job.cohort) / _UNIT_BYTES
             )

@@ -12,7 +12,7 @@ import pandas as pd
 from curricula import InputError, checks
 from simnet import files
 from studies import schema
-from studies.study import presentation_of, read_toml
+from studies.documents import read_toml
 
 FORMAT = 1
 PROVENANCE = "provenance.json"
@@ -87,7 +87,7 @@ class Results:
             raise InputError(
                 f"the study in {self.folder} is not finished: simnet run {self.folder} --out {self.folder} resumes it"
             )
-        self.presentation = presentation_of(read_toml(self.folder / "study.toml"))
+        self.presentation = schema.presentation_of(read_toml(self.folder / "study.toml"))
         self.names = sorted(path.stem for path in self.folder.glob("tables/*.parquet"))
         self._tables: dict[str, pd.DataFrame] = {}
 

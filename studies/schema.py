@@ -121,3 +121,7 @@ def parse(model: type[Model], given: Any) -> Model:
         first = error.errors()[0]
         cause = first["msg"].removeprefix("Value error, ")
         raise InputError(": ".join(filter(None, [".".join(map(str, first["loc"])), cause]))) from None
+
+
+def presentation_of(document: dict[str, Any]) -> Presentation:
+    return parse(Presentation, {key: value for key, value in document.items() if key in Presentation.model_fields})

@@ -20,10 +20,11 @@ import tomli_w
 from curricula import InputError
 from simnet import files
 from simnet.cohort import ENGINE_VERSION
+from simnet.tables import Columns
 from studies import building
 from studies.results import FORMAT, PROVENANCE, read_provenance
 from studies.study import Study
-from studies.units import Columns, Tables, Unit
+from studies.units import Tables, Unit
 
 _LOCK = ".simnet-lock"
 _PACKAGES = ("simnet-curricula", "numpy", "numba", "llvmlite", "pandas", "scipy", "deap")

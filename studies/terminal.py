@@ -21,13 +21,9 @@ def _console(**options: Any) -> Console:
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{max(seconds, 1):.0f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:,.1f} h"
-    )
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
 class Progress(Watcher):

@@ -12,10 +12,10 @@ from evolve.generations import Generation, Runs
 from evolve.running import Evolution, joined
 from simnet import tables, threads, wiring
 from simnet.diagnostics.table import NAMES
+from simnet.tables import Columns
 from simnet.training import train_cohorts
-from studies.study import Job, diagnostic_names
+from studies.conditions import Job, diagnostic_names
 
-Columns = dict[str, np.ndarray]
 Tables = dict[str, Columns]
 """Every table has a column `replication`: a network's, or a run's, position in the unit."""
 

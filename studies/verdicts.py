@@ -132,15 +132,10 @@ def claim(results: Results, spec: schema.Claim) -> Row:
     except NotRun as error:
         return row | {"verdict": "not judged", "detail": str(error)}
     held, failed = (sum(outcome is each for outcome, _ in outcomes) for each in (True, False))
-    verdict = (
-        "holds"
-        if held == len(cases)
-        else f"holds in part ({held} of {len(cases)})"
-        if held
-        else "does not hold"
-        if failed
-        else "undecided"
-    )
+    if held:
+        verdict = "holds" if held == len(cases) else f"holds in part ({held} of {len(cases)})"
+    else:
+        verdict = "does not hold" if failed else "undecided"
     details = [": ".join(filter(None, [_subject(case), text])) for case, (_, text) in zip(cases, outcomes)]
     return row | {"ours": found["value"].mean(), "verdict": verdict, "detail": "; ".join(details)}
 

@@ -103,6 +103,11 @@ class Layer:
     fisher: int
     """The distance to its Fisher information, or 0. Its anchor is one vector further."""
 
+    @property
+    def sums(self) -> int:
+        """A narrow layer's net input is summed in parts, since each addition to one sum must wait for the last."""
+        return max(1, 4 // self.vectors) if self.below >= 8 else 1
+
 
 class Layout:
     def __init__(self, design: Design) -> None:

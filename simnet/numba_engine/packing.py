@@ -22,6 +22,8 @@ from simnet.syllabus import PLASTIC, Stage, Syllabus, Teaching
 
 MAX_LESSON_BYTES = 2**32
 _LEAST_SCALE = 1e-24
+_LEAST_MOMENTUM, _MOST_MOMENTUM = 0.3, 0.99
+"""For a sparse layer. With less its scale would be reset all the time, and with more its rests would cost digits."""
 
 
 @functools.cache
@@ -45,8 +47,7 @@ def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
         if isinstance(rule, Backprop)
     ]
     momentum, *others = {rule.momentum for rule in rules}
-    # With less momentum the scale would be reset all the time, and with more the resting points would cost digits.
-    steady = not others and (momentum == 0 or 0.3 <= momentum <= 0.99)
+    steady = not others and (momentum == 0 or _LEAST_MOMENTUM <= momentum <= _MOST_MOMENTUM)
     plain = not any(rule.ewc or rule.pcgrad for rule in rules)
     return choose(cohort.full.shape(env), env.inputs_on if steady and plain else None)
 
@@ -60,7 +61,7 @@ class Packing:
         assert isinstance(first, Architecture)
         self.shape: Shape = first.shape(env)
         self._teachings: dict[Teaching, tuple[int, int, int]] = {}
-        self._parts = [env] if env.test is None else [env, env.test]
+        self._parts = [env.part(held_out) for held_out in env.parts]
         self._n_entries = 0
         self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
         self._rules: set[Backprop] = set()
@@ -107,7 +108,8 @@ class Packing:
         networks["record"] = np.cumsum(records) - records
         networks["snapshot"] = np.where(keeps, np.cumsum(records * keeps) - records, -1)
         momentum = np.array([stage[0][MOMENTUM] for stage in stages])[first]
-        networks["lifetime"] = np.where(momentum > 0, math.log(_LEAST_SCALE) / np.log(momentum.clip(0.3, 0.99)), 2**62)
+        shrinking = np.log(momentum.clip(_LEAST_MOMENTUM, _MOST_MOMENTUM))
+        networks["lifetime"] = np.where(momentum > 0, math.log(_LEAST_SCALE) / shrinking, 2**62)
         self.n_records, self.n_snapshots = int(records.sum()), int((records * keeps).sum())
         states = np.array([np.frombuffer(each, np.uint8) for each in self._states])
         with np.errstate(over="ignore"):
@@ -193,7 +195,7 @@ class Packing:
             patterns[rows] = np.arange(len(wanted)) + held_out * len(env)
         probes: list[np.ndarray] = []
         scores, end = [], 0
-        for held_out in (False, True)[: len(self._parts)]:
+        for held_out in env.parts:
             for score in env.scores(held_out):
                 view = len(self.syllabus.views) + score.context if held_out else whole[score.context]
                 if not probes or not np.array_equal(probes[-1], starts[view] + score.rows):

@@ -1,12 +1,13 @@
 """The forward and backward passes, as vector code for one design."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from simnet.numba_engine import layout as at
 from simnet.numba_engine.layout import Layer, Layout
-from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, constant, fold, interleave, loop
+from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, blocks, constant, fold, interleave, loop
 
 Source = Callable[[Offset], Vector]
 """From a unit's index to its activity, repeated for every unit that it feeds."""
@@ -77,46 +78,38 @@ class Passes:
             yield vector * WIDTH
 
     def tiles(self, layer: Layer) -> Iterator[Tile]:
-        whole, rest = divmod(layer.vectors, layer.tile)
-        for tile in loop(self.builder, whole, unroll=_UNROLLED // layer.tile):
-            yield Tile(layer, tile * layer.tile, layer.tile)
-        if rest:
-            yield Tile(layer, whole * layer.tile, rest)
+        for tile, width in blocks(self.builder, layer.vectors, layer.tile, unroll=_UNROLLED // layer.tile):
+            yield Tile(layer, tile * layer.tile, width)
 
     def gather(self, rows: list[Memory], count: int, into: Memory) -> None:
         """Copy one row for each network into a per-unit buffer."""
         networks = self.layout.networks
-        whole, rest = divmod(self.layout.vectors(count), networks)
-
-        def copy(chunk: Offset, vectors: int) -> None:
+        for chunk, vectors in blocks(self.builder, self.layout.vectors(count), networks, unroll=3):
             for i, vector in enumerate(interleave([row[chunk * WIDTH] for row in rows])[:vectors]):
                 into[(chunk * networks + i) * WIDTH] = vector
 
-        for chunk in loop(self.builder, whole, unroll=3):
-            copy(chunk, networks)
-        if rest:
-            copy(whole, rest)
-
-    def rows(self, index: int, *frames: Frame) -> Iterator[tuple[Offset, list[Vector]]]:
-        """Each row of a layer, with its input in each frame. Every sum runs in this order."""
+    def rows(self, index: int, *frames: Frame) -> Iterator[tuple[Offset, int, list[Vector]]]:
+        """Each row of a layer, the partial sum that it belongs to, and its input in each frame."""
         layer = self.layout.layers[index]
         sources = [self.stored(self.activity(index - 1, frame)) if index else frame.inputs for frame in frames]
-        yield layer.rows - 1, [self.one for _ in frames]
+        yield layer.rows - 1, 0, [self.one for _ in frames]
         for control in loop(self.builder, self.design.controls):
-            yield layer.below + control, [frame.controls(control) for frame in frames]
-        for unit in loop(self.builder, layer.below):
-            yield unit, [source(unit) for source in sources]
+            yield layer.below + control, 0, [frame.controls(control) for frame in frames]
+        for first, count in blocks(self.builder, layer.below, layer.sums):
+            for i in range(count):
+                yield first * layer.sums + i, i, [source(first * layer.sums + i) for source in sources]
 
     def net_input(self, index: int, tile: Tile, frame: Frame, previous: Frame | None) -> list[Vector]:
         """Given the `previous` pattern, its update is made in the same sweep, where it fills the sums' idle time."""
         if frame.net_input and not index:
             return [frame.net_input(span) for span in tile.spans(0)]
-        sums, update = [Register(self.zero) for _ in range(tile.width)], previous and self._updater(index, tile)
-        for row, (x, *before) in self.rows(index, frame, *([previous] if previous else [])):
-            for vector, total in enumerate(sums):
+        sums = [[Register(self.zero) for _ in range(tile.layer.sums)] for _ in range(tile.width)]
+        update = previous and self._updater(index, tile)
+        for row, part, (x, *before) in self.rows(index, frame, *([previous] if previous else [])):
+            for vector, parts in enumerate(sums):
                 weight = update(row, vector, before[0]) if update else self.space[tile.weight(row, vector)]
-                total.set(weight.fma(x, total.get()))
-        return [total.get() for total in sums]
+                parts[part].set(weight.fma(x, parts[part].get()))
+        return [functools.reduce(Vector.__add__, [each.get() for each in parts]) for parts in sums]
 
     def forward(self, frame: Frame, previous: Frame | None, learning: bool) -> Iterator[tuple[Tile, list[Vector]]]:
         """Work out every layer's activity, and hand on the outputs, tile by tile."""
@@ -186,7 +179,7 @@ class Passes:
         layout, space = self.layout, self.space
         for index in range(len(layout.layers) - 1, 0, -1):
             layer = layout.layers[index]
-            for block, count in self._blocks(layer.below):
+            for block, count in blocks(self.builder, layer.below, layout.units, unroll=32 // layout.units):
                 sums = [Register(self.zero) for _ in range(layout.units)]
                 for tile in self.tiles(layer):
                     for vector, place in enumerate(tile.spans(deltas[index])):
@@ -196,10 +189,3 @@ class Passes:
                 activity = space[self.activity(index - 1, frame) + block * WIDTH]
                 message = fold([total.get() for total in sums], layout.networks)
                 space[deltas[index - 1] + block * WIDTH] = message * (activity * (1.0 - activity))
-
-    def _blocks(self, rows: int) -> Iterator[tuple[Offset, int]]:
-        whole, rest = divmod(rows, self.layout.units)
-        for block in loop(self.builder, whole, unroll=32 // self.layout.units):
-            yield block, self.layout.units
-        if rest:
-            yield whole, rest

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from simnet.numba_engine import layout as at
 from simnet.numba_engine.passes import Passes
-from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, deinterleave, loop, on_stack
+from simnet.numba_engine.vector import WIDTH, Memory, Offset, Register, Vector, blocks, deinterleave, loop, on_stack
 
 _ON_STACK = 48
 """The most vectors that are kept on the stack, in the hope of registers."""
@@ -97,8 +97,5 @@ class SparseLayer:
     def _stretches(self) -> Iterator[list[Offset]]:
         """A row, in pieces that fit the registers."""
         width = 2 * self.layout.design.tile
-        whole, rest = divmod(self.layout.chunks, width)
-        for i in loop(self.passes.builder, whole):
-            yield [(i * width + j) * WIDTH for j in range(width)]
-        if rest:
-            yield [(whole * width + j) * WIDTH for j in range(rest)]
+        for i, count in blocks(self.passes.builder, self.layout.chunks, width):
+            yield [(i * width + j) * WIDTH for j in range(count)]

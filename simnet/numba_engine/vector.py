@@ -177,6 +177,15 @@ def loop(builder: Any, count: Offset, unroll: int = 1) -> Iterator[Offset]:
             yield Index(builder, counter.index)
 
 
+def blocks(builder: Any, total: int, size: int, unroll: int = 1) -> Iterator[tuple[Offset, int]]:
+    """A `loop` over blocks of `size`, and then over what is left. Each comes as its number and its length."""
+    whole, rest = divmod(total, size)
+    for block in loop(builder, whole, unroll):
+        yield block, size
+    if rest:
+        yield whole, rest
+
+
 def interleave(rows: Sequence[Vector]) -> list[Vector]:
     """Transpose: the result's lanes run through all the rows' first elements, then their second, and so on."""
     if len(rows) == 1:

@@ -12,9 +12,9 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from evolve.plots import DASHES
-from simnet.wiring import MARKERS, PALETTE
-from studies.results import NotRun
+from simnet import looks
+from studies import schema
+from studies.results import NotRun, Results
 from studies.statistics import describe
 
 STYLE: Any = {
@@ -34,7 +34,7 @@ STYLE: Any = {
 }
 WIDTH = 7.0
 """Inches: two columns of a journal."""
-MOST_PANELS, MOST_LINES = 24, 8
+MOST_PANELS, MOST_LINES = 24, looks.COUNT
 _NAMES = {
     "sse": "SSE",
     "aae": "AAE",
@@ -56,13 +56,15 @@ def name(measure: str) -> str:
     return " ".join(_NAMES.get(word, word) for word in measure.replace("2task", "2-task").split("_"))
 
 
-def look(i: int) -> dict[str, Any]:
-    """Colour, dashes and marker all change, so a line can be told in grey too."""
-    return {
-        "color": PALETTE[i % len(PALETTE)],
-        "linestyle": DASHES[(i + i // 4) % len(DASHES)],
-        "marker": MARKERS[i % len(MARKERS)],
-    }
+def quantity(spec: schema.Figure, measure: str) -> str:
+    label = " ".join(filter(None, [spec.task, name(measure)]))
+    return label if spec.under is None else f"share with {label} under {spec.under:g}"
+
+
+def factor(results: Results, name: str | None) -> str:
+    if name not in results.factors:
+        raise NotRun(f"the study has no factor {name!r}")
+    return str(name)
 
 
 def split(table: pd.DataFrame, by: Sequence[str], most: int = MOST_PANELS) -> list[tuple[str, pd.DataFrame]]:
@@ -130,7 +132,7 @@ class Legend:
         self.handles: dict[str, Any] = {}
 
     def plot(self, axes: Any, label: str, x: Any, y: Any, **options: Any) -> str:
-        style = look(list(self.handles).index(label) if label in self.handles else len(self.handles)) | options
+        style = looks.look([*self.handles, label].index(label), **options)
         self.handles[label] = axes.plot(x, y, **style)[0]
         return style["color"]
 

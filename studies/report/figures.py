@@ -1,0 +1,94 @@
+"""Which figures a report has, and each as files."""
+
+import base64
+import io
+import re
+import warnings
+from typing import NamedTuple
+
+from simnet import files
+from studies import schema
+from studies.results import NotRun, Results
+
+
+class Drawn(NamedTuple):
+    title: str
+    caption: str
+    image: str = ""
+    """A PNG in base 64. Empty if the figure could not be drawn."""
+    file: str = ""
+
+
+def defaults(results: Results) -> list[schema.Figure]:
+    factors = results.factors.loc[:, results.factors.nunique() > 1]
+    figures: list[dict[str, object]] = []
+    if "generations" in results.names:
+        figures.append({"kind": "generations", "title": "Error and hidden units", "measures": ["sse", "units"]})
+        figures += [
+            {"kind": "wiring", "title": "The first run's champion"},
+            {"kind": "front", "title": "Error against connections"},
+        ]
+        return [schema.parse(schema.Figure, each) for each in figures]
+    swept = [name for name in factors if factors[name].dtype.kind in "iuf"]
+    named = [name for name in factors if name not in swept]
+    for measure in (each for each in ("sse", "test_sse") if each in results.networks):
+        held = "Held-out error" if measure == "test_sse" else "Learning curves"
+        panels = list(factors) if len(factors) <= 12 else named
+        shown = {"lines": "task", "panels": panels} if len(factors) <= 12 else {"panels": named}
+        figures.append({"kind": "curves", "title": held, "measures": measure, **shown})
+    figures.append({"kind": "spread", "title": "The spread of final errors"})
+    if swept and len(factors.columns) > 1:
+        y = [*swept[1:], *named[::-1]][0]
+        rest = [name for name in factors if name not in (swept[0], y)]
+        figures.append({"kind": "heatmap", "title": "The sweep", "x": swept[0], "y": y, "panels": rest})
+    elif swept:
+        figures.append({"kind": "line", "title": "The sweep", "x": swept[0]})
+    return [schema.parse(schema.Figure, each) for each in figures]
+
+
+_CAPTIONS = {
+    "curves": "Means with 95% intervals. Dotted vertical lines, if any, mark the ends of phases.",
+    "spread": "Dots are networks, the bar is the middle half, and the diamond is the mean with its 95% interval.",
+    "line": "Means with 95% intervals.",
+    "generations": "Population values, averaged over runs. Bands span the runs.",
+    "front": "Each run's last generation on fresh lives, with its Pareto front joined up.",
+}
+
+
+def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
+    import matplotlib
+
+    from studies.report import anatomy, canvas, learning, maps, outcomes
+
+    painters = {
+        "curves": learning.curves,
+        "examples": learning.examples,
+        "error-signal": learning.error_signal,
+        "generations": learning.generations,
+        "spread": outcomes.spread,
+        "line": outcomes.line,
+        "heatmap": maps.heatmap,
+        "agreement": maps.agreement,
+        "prediction": outcomes.predictors,
+        "front": outcomes.front,
+        "wiring": anatomy.wiring,
+        "projections": anatomy.projections,
+    }
+    stem = f"figures/{number:02}-" + "-".join(re.findall(r"[a-z0-9]+", spec.title.lower())[:6])[:60]
+    images = {"png": io.BytesIO(), "svg": io.BytesIO()}
+    with matplotlib.rc_context(canvas.STYLE), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", canvas.Thinned)
+        try:
+            figure = painters[spec.kind](results, spec)
+        except NotRun as error:
+            return Drawn(spec.title, f"Not drawn: {error}.")
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)  # or each format would lay it out again
+        figure.savefig(images["png"], format="png", pil_kwargs={"compress_level": 3})
+        figure.savefig(images["svg"], format="svg", metadata={"Date": None})
+    for suffix, image in images.items():
+        with files.replacing(results.folder / f"{stem}.{suffix}") as partial:
+            partial.write_bytes(image.getvalue())
+    thinned = dict.fromkeys(str(each.message) for each in caught if each.category is canvas.Thinned)
+    caption = " ".join(filter(None, [spec.caption, _CAPTIONS.get(spec.kind), *thinned]))
+    return Drawn(spec.title, caption, base64.b64encode(images["png"].getvalue()).decode(), stem)

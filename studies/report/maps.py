@@ -1,0 +1,90 @@
+"""Heat maps."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colors, ticker
+from matplotlib.figure import Figure
+
+from studies import prediction, schema, statistics
+from studies.report import canvas
+from studies.report.sections import text
+from studies.results import Results
+
+
+def _heat(axes: Any, cells: pd.DataFrame, **options: Any) -> Any:
+    """Numbers are written in where they fit, so that a signed map reads in grey too."""
+    mesh = axes.pcolormesh(np.ma.masked_invalid(cells.to_numpy(float)), **options)
+    for axis, labels in ((axes.xaxis, cells.columns), (axes.yaxis, cells.index)):
+        step = -(-len(labels) // 20) if isinstance(labels[0], str) or axis is axes.yaxis else -(-len(labels) // 9)
+        axis.set_ticks(np.arange(len(labels))[::step] + 0.5, list(map(text, labels[::step])))
+    if cells.shape[1] * axes.get_subplotspec().get_geometry()[1] <= 26 and len(cells) <= 14:
+        for (row, column), value in np.ndenumerate(cells.to_numpy(float)):
+            if np.isfinite(value):
+                dark = np.dot(mesh.cmap(mesh.norm(value))[:3], [0.3, 0.6, 0.1]) < 0.5
+                label = f"{value:.0f}" if abs(value) >= 9.95 else f"{value:.1f}".replace("-0.0", "0.0")
+                axes.text(
+                    column + 0.5,
+                    row + 0.5,
+                    label,
+                    ha="center",
+                    va="center",
+                    fontsize=5.5,
+                    color="white" if dark else "black",
+                    in_layout=False,
+                )
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return mesh
+
+
+def heatmap(results: Results, spec: schema.Figure) -> Figure:
+    """Means over two factors. With `minus`, the difference from another selection."""
+    x, y, measure = canvas.factor(results, spec.x), canvas.factor(results, spec.y), spec.measures[0]
+    keys = [*spec.panels, x, y]
+    table = statistics.summarise(results.values(measure, spec), [canvas.factor(results, key) for key in keys]).dropna(
+        subset=[x, y]
+    )
+    label = f"mean {canvas.quantity(spec, measure)}"
+    if spec.minus:
+        other = statistics.summarise(results.values(measure, spec, spec.minus), keys)
+        table = table.assign(mean=table["mean"].to_numpy() - table[keys].merge(other, how="left")["mean"].to_numpy())
+        minuend = ", ".join(str(spec.where.get(key, "all")) for key in spec.minus)
+        label = f"{label}: {minuend} − {', '.join(map(str, spec.minus.values()))}"
+    parts = canvas.split(table.dropna(subset="mean"), spec.panels)
+    top = max(table["mean"].abs().max(), 1e-9)
+    low = -top if spec.minus else table["mean"].min()
+    norm = (
+        colors.SymLogNorm(top / 100, vmin=low, vmax=top)
+        if spec.log
+        else colors.Normalize(low, table["mean"].max() if not spec.minus else top)
+    )
+    figure, panels = canvas.panels(len(parts), height=3.2 if len(parts) == 1 else 2, sharex=True, sharey=True)
+    for axes, (title, part) in zip(panels, parts):
+        cells = part.pivot(index=y, columns=x, values="mean").reindex(
+            index=_levels(table[y]), columns=_levels(table[x])
+        )
+        mesh = _heat(axes, cells, norm=norm, cmap="RdBu" if spec.minus else "viridis")
+        place = axes.get_subplotspec()
+        axes.set(xlabel=canvas.name(x) * place.is_last_row(), ylabel=canvas.name(y) * place.is_first_col())
+        canvas.entitle(axes, title)
+    figure.colorbar(mesh, ax=panels, label=label, format=ticker.StrMethodFormatter("{x:g}"), aspect=30)
+    return figure
+
+
+def _levels(column: pd.Series) -> Any:
+    return np.sort(column.unique()) if column.dtype.kind in "iuf" else column.unique()
+
+
+def agreement(results: Results, spec: schema.Figure) -> Figure:
+    parts = canvas.split(prediction.agreement(results), ["world", "scope"])
+    figure, panels = canvas.panels(len(parts), across=2, height=3.9)
+    for axes, (title, part) in zip(panels, parts):
+        order = part["first"].unique()
+        cells = part.pivot(index="first", columns="second", values="rho").loc[order[::-1], order]
+        mesh = _heat(axes, cells.rename(index=canvas.name, columns=canvas.name), cmap="RdBu_r", vmin=-1, vmax=1)
+        axes.tick_params(axis="x", rotation=90)
+        canvas.entitle(axes, title)
+    figure.colorbar(mesh, ax=panels, label="rank correlation", aspect=50)
+    return figure
