@@ -15,7 +15,6 @@ from evolve import champions, plots
 from evolve.generations import Generation, Runs
 from evolve.settings import Search
 from simnet import files
-from simnet.cohort import ENGINE_VERSION
 from simnet.costs import check_memory
 from simnet.tables import Columns
 
@@ -82,7 +81,8 @@ def run(
     search = search or Search()
     check_memory(checks.whole("replications", replications, 1) * bytes_per_run(env, search), "lower population")
     runs, history = Runs(env, search, checks.whole("seed", seed, 0, 2**128), range(replications), workers), []
-    identity = files.fingerprint(ENGINE_VERSION, env, replace(search, generations=1), int(seed), int(replications))
+    # Not the engine's version: genes and scores mean the same under any.
+    identity = files.fingerprint(FORMAT, env, replace(search, generations=1), int(seed), int(replications))
     last: Generation | None = None
     if checkpoint and os.path.exists(checkpoint):
         last, rows = _load(checkpoint, identity, search)

@@ -11,7 +11,7 @@ from simnet.architecture import Architecture, Autoencoder
 from simnet.rules import Rule
 from simnet.syllabus import grown
 
-ENGINE_VERSION = 1
+ENGINE_VERSION = 2
 """Raise this when the same settings and seed come to give other numbers: stored work is keyed by it."""
 
 DIVERGED = 1e6

@@ -53,7 +53,7 @@ def conflict(folder: Path, study: Study) -> str | None:
     except InputError as error:
         return str(error)
     if stored["engine_version"] != ENGINE_VERSION:
-        return "it was trained by another version of the engine"
+        return "it was trained by another version of the engine, whose numbers must not be mixed with these"
     if not set(stored["keys"]) <= {each.job.key for each in study.conditions}:
         return "it holds a different study: a setting, the seed or the data differ, or a condition is gone"
     return None

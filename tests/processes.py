@@ -8,6 +8,7 @@ from pathlib import Path
 import tomli_w
 
 ROOT = Path(__file__).parent.parent
+WITHOUT_AVX512 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 COMMAND = [sys.executable, "-c", "from studies.cli import main; main()"]
 
 

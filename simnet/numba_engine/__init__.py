@@ -49,6 +49,7 @@ def _machine(layout: Layout) -> Machine:
     design = layout.design
     return Machine(
         kernels.address("learn", design),
+        kernels.address("learn_held" if design.ewc else "learn", design),
         kernels.address("measure", design),
         layout.networks,
         max(1, min(256, 50_000_000 // layout.shape.size)),

@@ -7,7 +7,7 @@ import numpy as np
 from simnet import streams
 from simnet.cohort import DIVERGED
 from simnet.compiling import entry, inlined, inner
-from simnet.numba_engine.fisher import consolidate
+from simnet.numba_engine.fisher import consolidate, stiffen
 from simnet.numba_engine.kernels import call
 from simnet.numba_engine.layout import MOMENTUM, RATE, SCALE
 from simnet.numba_engine.tables import Machine, Material, Plan, Results, Scratch
@@ -53,23 +53,24 @@ def drive(
                 steps = min(steps, lanes[i].left, lifetime - lanes[i].age)
             elif waiting < end:
                 steps = 0
-        active = False
+        active = held = False
         for i in range(len(lanes)):
             scratch.cursors[i] = len(lanes) * row
             if lanes[i].network >= 0:
                 active, scratch.cursors[i] = True, i * row + lanes[i].position
+                held |= lanes[i].held > 0
                 lanes[i].position += steps
                 lanes[i].left -= steps
                 lanes[i].age += steps
         if steps and active:
-            call(machine.learn, arrays, steps)
+            call(machine.learn_held if held else machine.learn, arrays, steps)
 
 
 @inner
 def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int, network: int) -> None:
     lane = scratch.lanes[i]
     lane.network, lane.stage = network, plan.networks[network].first_stage
-    lane.epoch = lane.left = lane.age = lane.records = 0
+    lane.epoch = lane.left = lane.age = lane.records = lane.held = 0
     start, size, _ = machine.table
     for at in range(start + i * size, start + (i + 1) * size):
         scratch.space[at] = 0
@@ -185,8 +186,11 @@ def _between_epochs(
             return
         if stage.consolidate and lane.done:
             consolidate(machine, material, scratch, i, lane.position)
+            lane.held = 1
         lane.stage += 1
         _enter_stage(machine, plan, results, scratch, i)
+        if lane.held:
+            stiffen(machine, scratch, i)
         stage = plan.stages[lane.stage]
     if lane.done < stage.epochs:
         sample = lane.epoch if stage.resample else lane.epoch - lane.done

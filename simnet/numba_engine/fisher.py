@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from simnet.compiling import inner
+from simnet.compiling import inlined, inner
 from simnet.numba_engine.kernels import call
+from simnet.numba_engine.layout import PULL
 from simnet.numba_engine.tables import Machine, Material, Scratch
 from simnet.numba_engine.vector import WIDTH
 
@@ -24,10 +25,20 @@ def consolidate(machine: Machine, material: Material, scratch: Scratch, lane: in
         _add_pattern(machine, material, scratch, lane, scratch.order[lane, position])
     for i in range(len(fisher)):
         place = machine.places[i]
-        weight, at = space[place.weight + lane], place.weight + place.fisher + lane
-        old, new = space[at], fisher[i] / count
+        at = place.weight + lane
+        anchor, information = at + place.stiffness + WIDTH, at + 2 * place.stiffness
+        old, new = space[information], fisher[i] / count
         if new > 1e-20:  # anything less would hold nothing, and would breed denormals
-            space[at], space[at + WIDTH] = old + new, (old * space[at + WIDTH] + new * weight) / (old + new)
+            space[information], space[anchor] = old + new, (old * space[anchor] + new * space[at]) / (old + new)
+
+
+@inner
+def stiffen(machine: Machine, scratch: Scratch, lane: int) -> None:
+    """Scale the Fisher information by a new phase's pull."""
+    space = scratch.space
+    for place in machine.places:
+        at = place.weight + lane + place.stiffness
+        space[at] = space[at + place.stiffness] * space[PULL * WIDTH + lane]
 
 
 @inner
@@ -36,44 +47,51 @@ def _add_pattern(machine: Machine, material: Material, scratch: Scratch, lane: i
 
     The squared gradient of the error would not do: it is zero once a task is learned.
     """
-    space, sizes, step = scratch.space, machine.sizes, machine.networks
+    space, sizes, step, row = scratch.space, machine.sizes, machine.networks, material.lessons[lesson]
+    # A Jacobian is (unit, output). That of the outputs themselves is diagonal, and is kept in one row.
     upper, lower, importance = scratch.jacobians[0], scratch.jacobians[1], scratch.jacobians[2, 0]
-    outputs, end = sizes[-1], len(scratch.fisher)
+    outputs, top, end = sizes[-1], len(sizes) - 2, len(scratch.fisher)
     for k in range(outputs):
         a = space[machine.activity[-1] + k * step + lane]
-        taught = (
-            material.lessons[lesson, k] > -np.inf or material.lessons[lesson, machine.control_column // 2 + k] < np.inf
-        )
-        for j in range(outputs):
-            upper[j, k] = np.sqrt(a * (1.0 - a)) if taught and j == k else 0.0
-    for layer in range(len(sizes) - 2, -1, -1):
+        taught = row[k] > -np.inf or row[machine.control_column // 2 + k] < np.inf
+        importance[k] = a * (1.0 - a) * taught
+        upper[0, k] = np.sqrt(importance[k])
+    for layer in range(top, -1, -1):
         below, above = sizes[layer], sizes[layer + 1]
         start = end - (below + machine.controls + 1) * above
-        for j in range(above):
-            total = 0.0
-            for k in range(outputs):
-                total += upper[j, k] ** 2
-            importance[j] = total
+        activity = space[machine.activity[layer - 1] + lane :: step]
         for i in range(below + machine.controls + 1):
-            if i >= below:
-                x = (
-                    material.lessons[lesson, machine.control_column + i - below]
-                    if i < below + machine.controls
-                    else 1.0
-                )
-            elif layer:
-                x = space[machine.activity[layer - 1] + i * step + lane]
-                for k in range(outputs):
-                    lower[i, k] = 0.0
-                for j in range(above):
-                    factor = space[machine.places[start + i * above + j].weight + lane] * x * (1.0 - x)
-                    if layer == len(sizes) - 2:  # the outputs' own Jacobian is diagonal
-                        lower[i, j] = factor * upper[j, j]
-                    else:
-                        for k in range(outputs):
-                            lower[i, k] += factor * upper[j, k]
+            if i < below:
+                x = activity[i] if layer else material.inputs[material.patterns[lesson], i]
             else:
-                x = material.inputs[material.patterns[lesson], i]
-            for j in range(above if x else 0):
-                scratch.fisher[start + i * above + j] += x * x * importance[j]
+                x = row[machine.control_column + i - below] if i < below + machine.controls else 1.0
+            if x:
+                _add(scratch.fisher[start + i * above :], x * x, importance, above)
+        if not layer:
+            return
+        for i in range(below):
+            slope, places = activity[i] * (1.0 - activity[i]), machine.places[start + i * above :]
+            lower[i, :outputs] = 0.0
+            for j in range(above):
+                factor = space[places[j].weight + lane] * slope
+                if layer == top:
+                    lower[i, j] = factor * upper[0, j]
+                else:
+                    _add(lower[i], factor, upper[j], outputs)
+        for i in range(below):
+            importance[i] = _squares(lower[i], outputs)
         upper, lower, end = lower, upper, start
+
+
+@inlined
+def _add(total: np.ndarray, factor: float, values: np.ndarray, count: int) -> None:
+    for i in range(count):
+        total[i] += factor * values[i]
+
+
+@inlined
+def _squares(values: np.ndarray, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += values[i] * values[i]
+    return total

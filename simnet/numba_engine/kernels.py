@@ -1,4 +1,4 @@
-"""The two kernels of a design, `learn` and `measure`, compiled on first use."""
+"""A design's kernels, compiled on first use."""
 
 import functools
 import threading
@@ -47,7 +47,7 @@ def _learn(passes: Passes, given: Arguments) -> None:
     def frame(step: Offset) -> Frame:
         shift = (step & 1) * layout.frame_size
         inputs, controls = passes.stored(layout.stimulus + shift), passes.stored(controls_at + shift)
-        return Frame(inputs, controls, shift, sparse and sparse.net_input)
+        return Frame(inputs, controls, shift, sparse.net_input if sparse else None)
 
     def present(shown: list[Index], now: Frame, previous: Index | None = None) -> None:
         stimuli = [_locate(layout, given, lesson) for lesson in shown]
@@ -59,7 +59,7 @@ def _learn(passes: Passes, given: Arguments) -> None:
         for skip, buffer in ((0, layout.low), (layout.bound_stride, layout.high)):
             bounds = [given.lessons.beyond(lesson * layout.lesson_stride + skip) for lesson in shown]
             passes.gather(bounds, design.sizes[-1], space.beyond(buffer))
-        for tile, outputs in passes.forward(now, previous and frame(previous), learning=True):
+        for tile, outputs in passes.forward(now, frame(previous) if previous else None, learning=True):
             passes.output_delta(tile, outputs)
 
     present(lessons(0), frame(0))
@@ -86,7 +86,7 @@ def _measure(passes: Passes, given: Arguments) -> None:
         row, shown = lesson * layout.lesson_stride, _locate(layout, given, lesson)
         if sparse:
             sparse.present([shown] * layout.networks)
-        frame = Frame(_shared(shown.inputs), _shared(shown.controls), 0, sparse and sparse.net_input)
+        frame = Frame(_shared(shown.inputs), _shared(shown.controls), 0, sparse.net_input if sparse else None)
         for tile, outputs in passes.forward(frame, None, learning=False):
             for vector, activity in enumerate(outputs):
                 first = row + (tile.first + vector) * layout.units
@@ -108,8 +108,8 @@ def _body(typing: Any, name: Any, design: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         *pointers, count = (builder.extract_value(values[2], i) for i in range(7))
         given = Arguments._make([*(Memory(builder, pointer) for pointer in pointers), Index(builder, count)])
-        passes = Passes(builder, Layout(Design.loads(design.literal_value)), given.space)
-        {"learn": _learn, "measure": _measure}[name.literal_value](passes, given)
+        passes = Passes(builder, Layout(Design.loads(design.literal_value)), given.space, name.literal_value == "learn_held")
+        (_measure if name.literal_value == "measure" else _learn)(passes, given)
         return context.get_dummy_value()
 
     return types.void(name, design, arguments), generate

@@ -20,8 +20,11 @@ SETTINGS = RATE, MOMENTUM, ENTROPY, CLIP, NOISE, PULL, PROJECTION = range(7)
 SCALE = len(SETTINGS)
 """The workspace starts with one vector for each setting, and one for a sparse layer's scale."""
 
-PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "fisher", "trace")])
-"""A weight is at `weight + lane * network`. The other fields are distances from there, or 0 for none."""
+PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "stiffness", "trace")])
+"""A weight is at `weight + lane * network`. The other fields are distances from there, or 0 for none.
+
+The Fisher information lies at twice the distance of the stiffness, which is its product with the phase's pull.
+"""
 
 _LEVEL_1, _LEVEL_2 = 40_000, 700_000
 """Bytes of weights and velocities that fit these caches, with room to spare."""
@@ -100,8 +103,8 @@ class Layer:
     planes: int
     mask: int
     """The distance from a weight to its 0/1 plasticity, or 0 for none. Its velocity is one vector away."""
-    fisher: int
-    """The distance to its Fisher information, or 0. Its anchor is one vector further."""
+    stiffness: int
+    """The distance to its stiffness under EWC, or 0. Its anchor is one vector further."""
 
     @property
     def sums(self) -> int:
@@ -158,10 +161,10 @@ class Layout:
         if self.design.sparse and not i:
             start, mask = self._take(self.table_size * self.networks), self.chunks * WIDTH * masked
             return Layer(start, self.shape.sizes[i], rows, vectors, -(-vectors // tiles), 0, mask, 0)
-        planes = 2 + masked + 2 * ewc
-        start = self._take(rows * vectors * planes * WIDTH)
-        mask, fisher = 2 * WIDTH * masked, (2 + masked) * WIDTH * ewc
-        return Layer(start, self.shape.sizes[i], rows, vectors, -(-vectors // tiles), planes, mask, fisher)
+        planes, mask = 2 + masked, 2 * WIDTH * masked
+        size = rows * vectors * planes * WIDTH
+        start, stiffness = self._take(size * (1 + 2 * ewc)), size * ewc
+        return Layer(start, self.shape.sizes[i], rows, vectors, -(-vectors // tiles), planes, mask, stiffness)
 
     @functools.cached_property
     def places(self) -> np.ndarray:
@@ -177,7 +180,7 @@ class Layout:
             else:
                 place["weight"], place["lane"] = layer.start + rows * self.row_size + columns, self.table_size
                 place["trace"] = layer.vectors * self.units
-            place["mask"], place["fisher"] = layer.mask, layer.fisher
+            place["mask"], place["stiffness"] = layer.mask, layer.stiffness
         return places
 
     def workspace(self) -> np.ndarray:

@@ -60,7 +60,9 @@ def logistic(net: Vector) -> Vector:
 
 
 class Passes:
-    def __init__(self, builder: Any, layout: Layout, space: Memory) -> None:
+    def __init__(self, builder: Any, layout: Layout, space: Memory, held: bool) -> None:
+        """`held` adds EWC's penalty."""
+        self.held = held
         self.builder, self.layout, self.design, self.space = builder, layout, layout.design, space
         self.zero, self.one = constant(builder, 0), constant(builder, 1)
 
@@ -155,17 +157,16 @@ class Passes:
 
     def _updater(self, index: int, tile: Tile) -> Callable[[Offset, int, Vector], Vector]:
         """A function that moves one vector of weights, and returns them."""
-        layer, space = tile.layer, self.space
-        momentum, pull = self.setting(at.MOMENTUM), self.setting(at.PULL)
+        layer, space, momentum = tile.layer, self.space, self.setting(at.MOMENTUM)
         deltas = [space[place] for place in tile.spans(self.layout.delta[index])]
 
         def update(row: Offset, vector: int, x: Vector) -> Vector:
             place = tile.weight(row, vector)
             weight = space[place]
             velocity = deltas[vector].fma(x, space[place + WIDTH].fma(momentum, _FLOOR))
-            if layer.fisher:
-                distance = space[place + layer.fisher + WIDTH] - weight
-                velocity = (space[place + layer.fisher] * pull).fma(distance, velocity)
+            if self.held:
+                distance = space[place + layer.stiffness + WIDTH] - weight
+                velocity = space[place + layer.stiffness].fma(distance, velocity)
             if layer.mask:
                 velocity = velocity * space[place + layer.mask]
             space[place] = weight = weight + velocity

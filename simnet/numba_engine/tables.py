@@ -29,13 +29,15 @@ NETWORK = np.dtype(
         ("lifetime", "i8"),  # steps before a sparse layer's scale must be reset
     ]
 )
-LANE = np.dtype([(name, "i8") for name in ("network", "stage", "epoch", "done", "position", "left", "age", "records")])
+LANE = np.dtype([(name, "i8") for name in ("network", "stage", "epoch", "done", "position", "left", "age", "records", "held")])
 
 
 class Machine(NamedTuple):
     """The kernels, and what the driver must know of their layout."""
 
     learn: int
+    learn_held: int
+    """The same with EWC's penalty, for when a network has consolidated."""
     measure: int
     networks: int
     stride: int

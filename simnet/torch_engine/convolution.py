@@ -23,9 +23,8 @@ from simnet.torch_engine.pooling import pooled_product
 @functools.cache
 def _order(side: int, device: torch.device) -> Tensor:
     """Each output's pixel."""
-    return tensor(
-        np.arange(side**2).reshape(side // 4, 2, 2, side // 4, 2, 2).transpose(2, 5, 1, 4, 0, 3).ravel(), device
-    )
+    pixels = np.arange(side**2).reshape(side // 4, 2, 2, side // 4, 2, 2)
+    return tensor(pixels.transpose(2, 5, 1, 4, 0, 3).ravel(), device)
 
 
 class Maps(NamedTuple):

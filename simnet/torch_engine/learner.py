@@ -80,7 +80,8 @@ class Learner:
         wiring = self.cohort.full.wiring(env) if self.cohort.wiring is None else self.cohort.wiring
         states = np.ones((len(self.cohort), 1), np.uint8) * wiring * (PLASTIC if stage.states is None else stage.states)
         if isinstance(rule, Adam) and not env.cued:  # L2 must not wear down what no taught task can reach
-            reached = env.taught([task for task, on in zip(env.tasks, stage.taught) if on]).any(0)[None, None]
+            cells = env.taught([task for task, on in zip(env.tasks, stage.taught) if on])
+            reached = np.reshape(cells.any(0), (1, 1, -1))
             shape = self.cohort.full.shape(env)
             for matrix, below in zip(shape.split(states)[::-1], shape.sizes[-2::-1]):
                 matrix[(matrix == PLASTIC) & ~reached] = FROZEN

@@ -68,10 +68,18 @@ def examples(results: Results, spec: schema.Figure) -> Figure:
 
 
 def error_signal(results: Results, spec: schema.Figure) -> Figure:
-    """The paper's equations 5 and 6, for an output that should be on."""
+    """What an output that should be on learns from, under each reading of the targets and each loss."""
     (figure, (axes,)), legend, a = canvas.panels(1), canvas.Legend(), np.linspace(0, 1, 201)
-    legend.plot(axes, f"no error past {ON}", a, np.maximum(0, ON - a) * a * (1 - a), marker="")
-    legend.plot(axes, "target 1, as in the paper's text", a, (1 - a) * a * (1 - a), marker="")
+    margin, slope = np.maximum(0, ON - a), a * (1 - a)
+    signals = {
+        "margin": margin * slope,
+        "exact": (ON - a) * slope,
+        "target 1": (1 - a) * slope,
+        "cross-entropy": margin,
+    }
+    for label, signal in signals.items():
+        legend.plot(axes, label, a, signal, marker="")
+    axes.set(xlim=(0, 1), ylim=(-0.02, 0.2))
     axes.set(xlabel="activation", ylabel="error signal")
     return legend.draw(figure)
 

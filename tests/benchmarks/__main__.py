@@ -6,8 +6,12 @@ import platform
 import subprocess
 import sys
 
+from tests.processes import WITHOUT_AVX512
+
 SECTIONS = {
     "engine": "small_networks",
+    "random_shapes": "small_networks",
+    "avx2": "small_networks",
     "scaling": "small_networks",
     "evolution": "small_networks",
     "interfaces": "whole_studies",
@@ -16,7 +20,7 @@ SECTIONS = {
     "mnist": "multitask",
     "gpu": "multitask",
 }
-ONE_CORE = ("engine", "evolution")
+ONE_CORE = ("engine", "random_shapes", "avx2", "evolution")
 
 chosen = sys.argv[1:] or list(SECTIONS)
 if not set(chosen) <= set(SECTIONS):
@@ -25,6 +29,8 @@ if len(chosen) > 1:
     sys.exit(max(subprocess.call([sys.executable, "-m", "tests.benchmarks", name]) for name in chosen))
 if chosen[0] in ONE_CORE:  # before any library starts its threads
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+if chosen[0] == "avx2":
+    os.environ.update(WITHOUT_AVX512, XLA_FLAGS="--xla_cpu_max_isa=AVX2")
 
 from numba.core.registry import cpu_target  # noqa: E402
 

@@ -54,11 +54,28 @@ def cases():
         yield name, env, simnet.nonmodular(hidden), networks, [Phase(None, epochs)], plain, None
 
 
-def engine():
+def drawn_cases():
+    """Shapes that nothing was tuned to. Each trains for about as many weight updates as the paper's network."""
+    rng = np.random.default_rng(2027)
+    for _ in range(20):
+        patterns, inputs, *hidden = np.geomspace(1, 300, 1000)[
+            rng.integers([450, 250, 200, 200], [1000, 1000, 750, 750])
+        ]
+        hidden, widths = (
+            [int(size) for size in hidden[: rng.choice([1, 1, 2])]],
+            rng.integers(1, 10, rng.integers(2, 5)),
+        )
+        env, net = made_up(int(patterns), int(inputs), widths, rng.choice([None, 0.15])), simnet.nonmodular(hidden)
+        name = f"{'-'.join(map(str, net.shape(env).sizes))}, {env.inputs_on:.0f} on, {len(env)} patterns"
+        epochs = max(30, round(2e7 / (net.shape(env).size + 200) / len(env)))
+        yield name, env, net, 256, [Phase(None, epochs)], Backprop(), None
+
+
+def beside_peers(chosen):
     """The peers train a full network, for as many epochs as ours took on average. FANN has no EWC or PCGrad."""
     header("Work", "Networks", "Ours, ms a network", "FANN", "JAX", "Times the faster")
-    known = {}
-    for name, env, net, count, plan, rule, every in cases():
+    gains = []
+    for name, env, net, count, plan, rule, every in chosen:
 
         def ours(env=env, net=net, count=count, plan=plan, rule=rule, every=every):
             return simnet.train(env, net, plan, rule=rule, replications=count, workers=1, record_every=every).final
@@ -66,12 +83,28 @@ def engine():
         epochs = round(ours()["epochs"].mean())
         work = (env, net.hidden, epochs, min(count, 64), bool(every) or plan[0].until_sse is not None)
         remedy = "ewc" if rule.ewc else "pcgrad" if rule.pcgrad else None
-        if (work, remedy) not in known:
-            fann = np.nan if remedy else min(peers.fann(*work) for _ in range(2))
-            known[work, remedy] = fann, peers.jax(*work, remedy)
-        theirs = known[work, remedy]
-        seconds = best(ours, 3 if count > 1 else 30) / count
-        row(name, count, 1e3 * seconds, *(1e3 * each for each in theirs), np.nanmin(theirs) / seconds)
+        fann = np.nan if remedy else min(peers.fann(*work) for _ in range(2))
+        seconds = best(ours, 3 if count > 4 else 20) / count  # between the peers, since a machine's speed drifts
+        jax = peers.jax(*work, remedy)
+        gains.append(np.nanmin([fann, jax]) / seconds)
+        row(name, count, 1e3 * seconds, 1e3 * fann, 1e3 * jax, gains[-1])
+    return gains
+
+
+def engine():
+    beside_peers(cases())
+
+
+def avx2():
+    """`__main__` has turned AVX-512 off, for JAX too."""
+    beside_peers(cases())
+
+
+def random_shapes():
+    gains = beside_peers(drawn_cases())
+    print()
+    header("Least", "Median", "Most", "Shapes under 15")
+    row(min(gains), np.median(gains), max(gains), sum(gain < 15 for gain in gains))
 
 
 def scaling():

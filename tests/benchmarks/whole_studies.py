@@ -52,12 +52,18 @@ def features(folder):
     ]
     yield "Plain training", {}, (20, 4000)
     yield "Criterion, rehearsal and EWC", {"curriculum": turns, "learning": {"ewc": 0.1}}, (20, 4000)
+    remedies = {"clip": 0.01, "noise": 0.1, "pcgrad": 1, "loss": "cross-entropy", "rate": 0.1}
+    yield "Clip, noise, PCGrad and cross-entropy", {"learning": remedies}, (20, 4000)
+    surgery = {"epochs": 150, "freeze": {"indices": [0, 1]}, "lesion": {"indices": [2]}, "add_units": 3}
+    yield "Freezing, a lesion and added units", {"curriculum": [{"epochs": 150}, surgery]}, (20, 4000)
     yield "A CSV file of 2,000 patterns", {"environment": sheet, "curriculum": [{"epochs": 10}]}, (20, 2000)
     yield (
         "Cues, with all diagnostics",
         {"environment": {"name": "cued-what-where"}, "curriculum": [{"epochs": 50}], "diagnostics": True},
         (20, 2000),
     )
+    adam = {"environment": sheet, "curriculum": [{"epochs": 10}], "learning": {"method": "adam"}}
+    yield "The CSV file with Adam, on PyTorch", adam, (20, 400)
     yield "Evolution, 20 generations", {"curriculum": [{"epochs": 100}], "evolution": {"generations": 20}}, (1, 8)
 
 

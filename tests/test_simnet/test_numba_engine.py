@@ -1,4 +1,8 @@
 import itertools
+import os
+import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +13,7 @@ from curricula import Connections, Phase, Units
 from simnet import Backprop, streams
 from simnet.numba_engine import packing
 from simnet.numba_engine.layout import Arrangement
-from tests import reference
+from tests import processes, reference
 from tests.samples import random_environment
 
 PLAN = [Phase("t0", 3), Phase(None, 3), Phase("t1", 2)]
@@ -72,6 +76,15 @@ def test_a_sparse_layer_survives_resets_of_its_scale(monkeypatch, momentum):
 def test_the_papers_network(retina):
     plan = curricula.sequential(["where", "what"], [2, 3])
     check(retina, simnet.modular(what=12, where=3, shared=3), plan, Backprop(), count=2)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 is x86")
+def test_avx2_gives_the_same_bits_as_this_processor(retina, tmp_path):
+    train = "simnet.train(curricula.what_where(), simnet.nonmodular(45, 30), [curricula.Phase(None, 9)])"
+    line = [sys.executable, "-c", f"import curricula, simnet; {train}.save('there.npz')"]
+    subprocess.run(line, cwd=tmp_path, env=os.environ | processes.WITHOUT_AVX512, check=True)
+    here = simnet.train(retina, simnet.nonmodular(45, 30), [Phase(None, 9)])
+    assert np.array_equal(simnet.load(tmp_path / "there.npz").parameters, here.networks.parameters)
 
 
 REMEDIES = [{"clip": 0.2}, {"noise": 0.3}, {"ewc": 2.0}, {"pcgrad": 1.0}, {"pcgrad": 0.5}, {"loss": "cross-entropy"}]

@@ -12,7 +12,7 @@ import simnet
 import studies
 from curricula import InputError, Phase
 from simnet import files
-from studies import planning, running, store
+from studies import conditions, planning, running, store
 from tests.samples import study
 
 STORED = Path(__file__).parent.parent / "stored" / "format-1"
@@ -174,7 +174,7 @@ def test_users_text_stays_text(tmp_path, evolves):
     assert set(results.final["architecture"]) == set(names) and len(list(out.glob("figures/*"))) == 4
 
 
-def test_format_1_opens_whole(tmp_path, retina):
+def test_format_1_opens_whole(tmp_path, retina, monkeypatch):
     shutil.copytree(STORED, tmp_path / "old")
     for name, first in (("training", "history.parquet"), ("evolution", "generations.csv")):
         folder = tmp_path / "old" / name
@@ -184,7 +184,13 @@ def test_format_1_opens_whole(tmp_path, retina):
             all(len(results.table(table)) for table in results.names if table != "conditions")
             and (folder / first).exists()
         )
-        resumed = studies.run(folder, folder)
+        with pytest.raises(InputError, match="another version of the engine"):
+            studies.run(folder, folder)
+        assert len(run(folder, tmp_path / name).final) == len(written)
+        with monkeypatch.context() as patch:  # its stored units still make the same tables and a report
+            for module in (conditions, store):
+                patch.setattr(module, "ENGINE_VERSION", results.provenance["engine_version"])
+            resumed = studies.run(folder, folder)
         assert resumed.provenance["trained"] == 0 and pd.read_csv(folder / "final.csv").equals(written)
     answers = simnet.load(STORED / "networks.npz").outputs(retina.inputs[:2])
     np.testing.assert_allclose(answers, np.load(STORED / "outputs.npy"), atol=1e-6)
