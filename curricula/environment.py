@@ -196,9 +196,10 @@ class Environment:
         return self.inputs[np.array(found, np.int64).reshape(-1, 2, 2)]
 
     @cached_property
-    def inputs_on(self) -> float:
-        """The mean count of inputs that are not zero."""
-        return int(np.count_nonzero(self.inputs)) / len(self)
+    def inputs_on(self) -> tuple[float, int]:
+        """The mean and the largest count of a pattern's inputs that are not zero."""
+        counts = np.count_nonzero(self.inputs, axis=1)
+        return float(counts.mean()), int(counts.max())
 
     @cached_property
     def complete(self) -> np.ndarray:

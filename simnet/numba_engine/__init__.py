@@ -22,7 +22,7 @@ _SHARES = 8
 def train(
     env: Environment, cohorts: Sequence[Cohort], workers: int, progress: Callable[[int], None] | None = None
 ) -> Outcome:
-    packing = Packing(env, cohorts)
+    packing = Packing(env, cohorts, workers)
     layout, plan, material = packing.layout, packing.plan, packing.material
     machine, count = _machine(layout), len(plan.networks)
     results = Results(

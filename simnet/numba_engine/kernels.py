@@ -108,7 +108,9 @@ def _body(typing: Any, name: Any, design: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         *pointers, count = (builder.extract_value(values[2], i) for i in range(7))
         given = Arguments._make([*(Memory(builder, pointer) for pointer in pointers), Index(builder, count)])
-        passes = Passes(builder, Layout(Design.loads(design.literal_value)), given.space, name.literal_value == "learn_held")
+        passes = Passes(
+            builder, Layout(Design.loads(design.literal_value)), given.space, name.literal_value == "learn_held"
+        )
         (_measure if name.literal_value == "measure" else _learn)(passes, given)
         return context.get_dummy_value()
 

@@ -1,15 +1,12 @@
 """Where everything lies in a thread's workspace.
 
 A vector holds `units` units of each of `networks` networks, so unit `u` of network `n` is element
-`u * networks + n` of a layer. The split depends on the network and its data alone. That fixes the order of every
-sum, and so a network's result does not depend on its neighbours.
+`u * networks + n` of a layer.
 """
 
 import functools
-import itertools
 import json
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +23,8 @@ PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "stiffness
 The Fisher information lies at twice the distance of the stiffness, which is its product with the phase's pull.
 """
 
-_LEVEL_1, _LEVEL_2 = 40_000, 700_000
-"""Bytes of weights and velocities that fit these caches, with room to spare."""
+SHORT_LIST = 8
+"""A sparse layer pads lists of up to so many inputs to one length, which spares a mispredicted branch."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Design:
     sparse: int
     """For a sparse first layer, the most inputs that are on in one pattern. Otherwise 0."""
     tile: int
-    """The most vectors of a layer that are held in registers at once."""
+    """The most vectors of a layer that are held in registers at once. It changes no result."""
     masked: tuple[bool, ...]
     entropy: bool
     clip: bool
@@ -61,36 +58,6 @@ def padded(count: int, multiple: int = WIDTH) -> int:
     return -(-count // multiple) * multiple
 
 
-class Arrangement(NamedTuple):
-    networks: int
-    sparse: bool
-    cycles: float
-    """A rough count for one network's update."""
-
-
-@functools.lru_cache(maxsize=256)
-def choose(shape: Shape, inputs_on: float | None) -> Arrangement:
-    """The arrangement with the fewest estimated cycles per update.
-
-    `inputs_on` is the mean count of inputs that are not zero, or `None` if the layer must be dense.
-    """
-
-    def cycles(choice: tuple[int, bool]) -> float:
-        networks, sparse = choice
-        units = WIDTH // networks
-        vectors = sum(rows * padded(columns, units) // units for rows, columns in shape.blocks[sparse:])
-        chunks = padded(2 * padded(shape.sizes[1], units)) // WIDTH * networks * sparse
-        work = 3 * vectors + 1.7 * chunks * ((inputs_on or 0) + shape.controls + 3)
-        work += sum(10 * padded(size, units) / units for size in shape.sizes[1:]) + sum(shape.sizes[1:-1]) * (units > 1)
-        footprint = 128 * vectors + 64 * chunks * shape.blocks[0][0]
-        slowdown = 1.0 if footprint <= _LEVEL_1 else 1.3 if footprint <= _LEVEL_2 else 2.5
-        # The last factor leans towards few networks per vector, which suits a small run.
-        return (work * slowdown + 100 * len(shape.blocks)) / networks * (1 + 0.015 * networks)
-
-    best = min(itertools.product((1, 2, 4, 8, 16), (False, True)[: 1 + (inputs_on is not None)]), key=cycles)
-    return Arrangement(*best, cycles(best))
-
-
 @dataclass(frozen=True)
 class Layer:
     """A layer of weights. Memory runs through tiles, then rows, then a tile's vectors, then planes."""
@@ -105,11 +72,6 @@ class Layer:
     """The distance from a weight to its 0/1 plasticity, or 0 for none. Its velocity is one vector away."""
     stiffness: int
     """The distance to its stiffness under EWC, or 0. Its anchor is one vector further."""
-
-    @property
-    def sums(self) -> int:
-        """A narrow layer's net input is summed in parts, since each addition to one sum must wait for the last."""
-        return max(1, 4 // self.vectors) if self.below >= 8 else 1
 
 
 class Layout:

@@ -14,7 +14,8 @@ from simnet import streams
 from simnet.architecture import Architecture, Shape
 from simnet.cohort import Cohort
 from simnet.measures import bounds
-from simnet.numba_engine.layout import MOMENTUM, Arrangement, Design, Layout, choose
+from simnet.numba_engine.arrangement import Arrangement, choose
+from simnet.numba_engine.layout import MOMENTUM, SHORT_LIST, Design, Layout
 from simnet.numba_engine.pcgrad import MAX_GROUPS
 from simnet.numba_engine.tables import NETWORK, STAGE, Material, Plan
 from simnet.rules import Backprop, during
@@ -28,7 +29,7 @@ _LEAST_MOMENTUM, _MOST_MOMENTUM = 0.3, 0.99
 
 @functools.cache
 def _tile() -> int:
-    """As many vectors as the registers hold, with a delta and a sum for each. It does not change a result's order."""
+    """As many vectors as the registers hold, with a delta and a sum for each."""
     features = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
     return 10 if "+avx512f" in features else 2
 
@@ -49,13 +50,14 @@ def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
     momentum, *others = {rule.momentum for rule in rules}
     steady = not others and (momentum == 0 or _LEAST_MOMENTUM <= momentum <= _MOST_MOMENTUM)
     plain = not any(rule.ewc or rule.pcgrad for rule in rules)
-    return choose(cohort.full.shape(env), env.inputs_on if steady and plain else None)
+    mean, most = env.inputs_on
+    return choose(cohort.full.shape(env), (most if most <= SHORT_LIST else mean) if steady and plain else None)
 
 
 class Packing:
     """Cohorts of one shape, arrangement and reading of the targets, ready to train side by side."""
 
-    def __init__(self, env: Environment, cohorts: Sequence[Cohort]) -> None:
+    def __init__(self, env: Environment, cohorts: Sequence[Cohort], workers: int) -> None:
         self.env, self.cohorts, self.syllabus = env, cohorts, Syllabus(env)
         first = cohorts[0].full
         assert isinstance(first, Architecture)
@@ -66,7 +68,7 @@ class Packing:
         self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
         self._rules: set[Backprop] = set()
         self.plan = self._plan()
-        self.layout = _layout(self._design())
+        self.layout = _layout(self._design(workers))
         self.material = self._material()
 
     def initial_weights(self) -> np.ndarray:
@@ -142,9 +144,9 @@ class Packing:
             consolidate,
         )
 
-    def _design(self) -> Design:
+    def _design(self, workers: int) -> Design:
         free = self.plan.wirings.all(0) & (self.plan.states == PLASTIC).all(0)
-        networks, sparse, _ = arrangement(self.env, self.cohorts[0])
+        chosen = arrangement(self.env, self.cohorts[0])
         projected: tuple[int, ...] = ()
         if any(rule.pcgrad for rule in self._rules) and len(self.env.groups) > 1:
             if len(self.env.groups) > MAX_GROUPS:
@@ -153,8 +155,10 @@ class Packing:
         return Design(
             self.shape.sizes,
             self.shape.controls,
-            networks,
-            max(1, *(int(np.count_nonzero(part.inputs, axis=1).max()) for part in self._parts)) if sparse else 0,
+            chosen.usual
+            if projected
+            else chosen.networks(len(self.plan.networks), workers),  # PCGrad's sums depend on it
+            max(1, *(part.inputs_on[1] for part in self._parts)) if chosen.sparse else 0,
             _tile(),
             masked=tuple(not layer.all() for layer in self.shape.split(free)),
             entropy=any(rule.loss == "cross-entropy" for rule in self._rules),

@@ -1,6 +1,5 @@
 """The forward and backward passes, as vector code for one design."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -90,28 +89,26 @@ class Passes:
             for i, vector in enumerate(interleave([row[chunk * WIDTH] for row in rows])[:vectors]):
                 into[(chunk * networks + i) * WIDTH] = vector
 
-    def rows(self, index: int, *frames: Frame) -> Iterator[tuple[Offset, int, list[Vector]]]:
-        """Each row of a layer, the partial sum that it belongs to, and its input in each frame."""
+    def rows(self, index: int, *frames: Frame) -> Iterator[tuple[Offset, list[Vector]]]:
+        """Each row of a layer, with its input in each frame. Every sum over rows runs in this order."""
         layer = self.layout.layers[index]
         sources = [self.stored(self.activity(index - 1, frame)) if index else frame.inputs for frame in frames]
-        yield layer.rows - 1, 0, [self.one for _ in frames]
+        yield layer.rows - 1, [self.one for _ in frames]
         for control in loop(self.builder, self.design.controls):
-            yield layer.below + control, 0, [frame.controls(control) for frame in frames]
-        for first, count in blocks(self.builder, layer.below, layer.sums):
-            for i in range(count):
-                yield first * layer.sums + i, i, [source(first * layer.sums + i) for source in sources]
+            yield layer.below + control, [frame.controls(control) for frame in frames]
+        for unit in loop(self.builder, layer.below):
+            yield unit, [source(unit) for source in sources]
 
     def net_input(self, index: int, tile: Tile, frame: Frame, previous: Frame | None) -> list[Vector]:
         """Given the `previous` pattern, its update is made in the same sweep, where it fills the sums' idle time."""
         if frame.net_input and not index:
             return [frame.net_input(span) for span in tile.spans(0)]
-        sums = [[Register(self.zero) for _ in range(tile.layer.sums)] for _ in range(tile.width)]
-        update = previous and self._updater(index, tile)
-        for row, part, (x, *before) in self.rows(index, frame, *([previous] if previous else [])):
-            for vector, parts in enumerate(sums):
+        sums, update = [Register(self.zero) for _ in range(tile.width)], previous and self._updater(index, tile)
+        for row, (x, *before) in self.rows(index, frame, *([previous] if previous else [])):
+            for vector, total in enumerate(sums):
                 weight = update(row, vector, before[0]) if update else self.space[tile.weight(row, vector)]
-                parts[part].set(weight.fma(x, parts[part].get()))
-        return [functools.reduce(Vector.__add__, [each.get() for each in parts]) for parts in sums]
+                total.set(weight.fma(x, total.get()))
+        return [total.get() for total in sums]
 
     def forward(self, frame: Frame, previous: Frame | None, learning: bool) -> Iterator[tuple[Tile, list[Vector]]]:
         """Work out every layer's activity, and hand on the outputs, tile by tile."""
@@ -181,12 +178,32 @@ class Passes:
         for index in range(len(layout.layers) - 1, 0, -1):
             layer = layout.layers[index]
             for block, count in blocks(self.builder, layer.below, layout.units, unroll=32 // layout.units):
-                sums = [Register(self.zero) for _ in range(layout.units)]
-                for tile in self.tiles(layer):
-                    for vector, place in enumerate(tile.spans(deltas[index])):
-                        for i, total in enumerate(sums[:count]):
-                            weight = space[tile.weight(block * layout.units + i, vector)]
-                            total.set(weight.fma(space[place], total.get()))
+                sums = [self._sent_back(layer, block * layout.units + i, deltas[index]) for i in range(count)]
                 activity = space[self.activity(index - 1, frame) + block * WIDTH]
-                message = fold([total.get() for total in sums], layout.networks)
+                message = fold(sums + [self.zero] * (layout.units - count), layout.networks)
                 space[deltas[index - 1] + block * WIDTH] = message * (activity * (1.0 - activity))
+
+    def _sent_back(self, layer: Layer, row: Offset, deltas: int) -> Vector:
+        """A row's weights times the deltas, summed but for a last `fold`.
+
+        However many networks share a vector, column `j` goes to partial sum `j % 16`, and then the upper half of the
+        sums is added to the lower until one is left. So every arrangement gives the same bits.
+        """
+        networks = self.layout.networks
+        parts, stretch = (
+            [Register(self.zero) for _ in range(min(networks, layer.vectors))],
+            math.lcm(layer.tile, networks),
+        )
+        for i, count in blocks(self.builder, layer.vectors, stretch, unroll=_UNROLLED // stretch):
+            for first in range(0, count, layer.tile):
+                tile = Tile(layer, i * stretch + first, min(layer.tile, count - first))
+                for vector, place in enumerate(tile.spans(deltas)):
+                    part = parts[(first + vector) % networks]
+                    part.set(self.space[tile.weight(row, vector)].fma(self.space[place], part.get()))
+        sums = [part.get() for part in parts]
+        while (networks := networks // 2) > 0:
+            sums = [
+                each + sums[i + networks] if i + networks < len(sums) else each
+                for i, each in enumerate(sums[:networks])
+            ]
+        return sums[0]

@@ -47,7 +47,7 @@ def _gram(passes: Passes, frame: Frame) -> dict[tuple[int, int], Vector]:
     for index, layer in enumerate(layout.layers):
         for tile in passes.tiles(layer):
             squares = [Register(passes.zero) for _ in range(tile.width if layer.mask else 1)]
-            for row, _, (x,) in passes.rows(index, frame):
+            for row, (x,) in passes.rows(index, frame):
                 for vector, total in enumerate(squares):
                     plastic = x * space[tile.weight(row, vector) + layer.mask] if layer.mask else x
                     total.set(plastic.fma(x, total.get()))

@@ -31,8 +31,8 @@ class SparseLayer:
         self.passes, self.layout, self.layer = passes, passes.layout, passes.layout.layers[0]
         size = self.layout.chunks * self.layout.networks
         self.together, self.apart = (
-            on_stack(passes.builder, size) if size <= _ON_STACK else passes.space.beyond(self.layout.rows + at * WIDTH)
-            for at in (0, size)
+            on_stack(passes.builder, size) if size <= _ON_STACK else passes.space.beyond(self.layout.rows + i * WIDTH)
+            for i in (0, size)
         )
         """A row for every network: with the networks interleaved, and one after another."""
         self.traces = self.together.beyond(self.layer.vectors * WIDTH)
@@ -90,8 +90,7 @@ class SparseLayer:
         yield table.beyond((self.layer.rows - 1) * layout.row_size), self.passes.one
         for control in loop(builder, layout.design.controls):
             yield table.beyond((self.layer.below + control) * layout.row_size), stimulus.controls.repeated(control, 1)
-        # A short list is padded with zeros to its full length, which spares a mispredicted branch.
-        for i in loop(builder, most if most <= 8 else stimulus.inputs.whole(0), unroll=8):
+        for i in loop(builder, most if most <= at.SHORT_LIST else stimulus.inputs.whole(0), unroll=at.SHORT_LIST):
             yield table.beyond(stimulus.inputs.whole(1 + i)), stimulus.inputs.repeated(1 + most + i, 1)
 
     def _stretches(self) -> Iterator[list[Offset]]:

@@ -29,7 +29,9 @@ NETWORK = np.dtype(
         ("lifetime", "i8"),  # steps before a sparse layer's scale must be reset
     ]
 )
-LANE = np.dtype([(name, "i8") for name in ("network", "stage", "epoch", "done", "position", "left", "age", "records", "held")])
+LANE = np.dtype(
+    [(name, "i8") for name in ("network", "stage", "epoch", "done", "position", "left", "age", "records", "held")]
+)
 
 
 class Machine(NamedTuple):

@@ -205,9 +205,10 @@ def deinterleave(vectors: Sequence[Vector]) -> list[Vector]:
 
 
 def fold(vectors: Sequence[Vector], networks: int) -> Vector:
-    """Sum each vector over its units, network by network. Unit `u` of the result is the sum of vector `u`."""
-    if len(vectors) == 1:
-        return vectors[0]
-    evens = [i // networks * 2 * networks + i % networks for i in range(WIDTH)]
-    odds = [i + networks for i in evens]
-    return fold([a.pick(b, evens) + a.pick(b, odds) for a, b in zip(vectors[::2], vectors[1::2])], networks)
+    """Sum each vector over its units, upper half onto lower. Unit `u` of the result is the sum of vector `u`."""
+    while len(vectors) > 1:
+        half = networks * len(vectors) // 2  # the lanes that each sum will have left
+        lower = [i // half * 2 * half + i % half for i in range(WIDTH)]
+        upper = [i + half for i in lower]
+        vectors = [a.pick(b, lower) + a.pick(b, upper) for a, b in zip(vectors[::2], vectors[1::2])]
+    return vectors[0]

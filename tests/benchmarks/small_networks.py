@@ -66,7 +66,7 @@ def drawn_cases():
             rng.integers(1, 10, rng.integers(2, 5)),
         )
         env, net = made_up(int(patterns), int(inputs), widths, rng.choice([None, 0.15])), simnet.nonmodular(hidden)
-        name = f"{'-'.join(map(str, net.shape(env).sizes))}, {env.inputs_on:.0f} on, {len(env)} patterns"
+        name = f"{'-'.join(map(str, net.shape(env).sizes))}, {env.inputs_on[0]:.0f} on, {len(env)} patterns"
         epochs = max(30, round(2e7 / (net.shape(env).size + 200) / len(env)))
         yield name, env, net, 256, [Phase(None, epochs)], Backprop(), None
 

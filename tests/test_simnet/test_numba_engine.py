@@ -12,7 +12,7 @@ import simnet
 from curricula import Connections, Phase, Units
 from simnet import Backprop, streams
 from simnet.numba_engine import packing
-from simnet.numba_engine.layout import Arrangement
+from simnet.numba_engine.arrangement import Arrangement
 from tests import processes, reference
 from tests.samples import random_environment
 
@@ -34,7 +34,9 @@ def check(env, architecture, plan, rule, surgery=None, count=3, **options):
 
 
 def force(monkeypatch, networks, sparse):
-    monkeypatch.setattr(packing, "choose", lambda shape, on: Arrangement(networks, sparse and on is not None, 1))
+    monkeypatch.setattr(packing, "choose", lambda shape, on: Arrangement(shape, on if sparse else None))
+    monkeypatch.setattr(Arrangement, "networks", lambda *_: networks)
+    monkeypatch.setattr(Arrangement, "usual", networks)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -51,12 +53,23 @@ def test_random_shapes_masks_and_curricula(seed):
     check(env, simnet.masked(masks), plan, rule)
 
 
-@pytest.mark.parametrize(("networks", "sparse"), list(itertools.product([1, 2, 4, 8, 16], [False, True])))
-def test_every_arrangement_of_lanes(monkeypatch, networks, sparse):
-    force(monkeypatch, networks, sparse)
-    rng = np.random.default_rng(1)
-    masks = [rng.random(shape) < 0.8 for shape in [(37, 23), (23, 12), (12, 5)]]
-    check(random_environment(rng, inputs=37, on=0.4), simnet.masked(masks), PLAN, Backprop(), count=networks + 1)
+@pytest.mark.parametrize("sparse", [False, True])
+def test_every_arrangement_of_lanes_is_right_and_gives_the_same_bits(monkeypatch, sparse):
+    rng, outcomes = np.random.default_rng(1), []
+    net = simnet.masked([rng.random(shape) < 0.8 for shape in [(37, 23), (23, 43), (43, 5)]])
+    env, rule = random_environment(rng, inputs=37, on=0.4), Backprop(noise=0.1, ewc=0 if sparse else 1)
+    for networks in (1, 2, 4, 8, 16):
+        force(monkeypatch, networks, sparse)
+        outcomes.append(check(env, net, PLAN, rule, count=networks + 1).outcome.part(0, 2))
+    for outcome in outcomes[1:]:
+        assert np.array_equal(outcome.weights, outcomes[0].weights)
+        assert np.array_equal(outcome.values, outcomes[0].values)
+
+
+def test_pcgrad_gives_the_same_bits_alone_and_in_a_crowd(retina):
+    net, plan, rule = simnet.nonmodular(18), [Phase(None, 3)], Backprop(pcgrad=1)
+    alone, crowd = (simnet.train(retina, net, plan, rule=rule, replications=count) for count in (1, 40))
+    assert np.array_equal(alone.outcome.weights[0], crowd.outcome.weights[0])
 
 
 @pytest.mark.parametrize("sparse", [False, True])
