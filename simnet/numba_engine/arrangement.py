@@ -56,15 +56,15 @@ class Arrangement:
         visited = chunks * ((self.inputs_on or 0) + shape.controls + 1)
         mispredicted = networks * ((self.inputs_on or 0) > SHORT_LIST)
         footprint = 4 * WIDTH * (2 * dense + chunks * shape.blocks[0][0])
-        missed = min(max(footprint - 32_000, 0) / 24_000, 1) + 2.5 * min(footprint / 1e6, 1)  # in level 1, and level 2
+        missed = min(max(footprint - 32_000, 0) / 24_000, 1) + 2.8 * min(footprint / 1e6, 1)  # in level 1, and level 2
         return (
-            (3.2 + 0.66 * missed) * dense
-            + (3.8 + 0.64 * missed) * visited
-            + 1.25 * sum(weights[1:])
-            + 11 * sum(layers)
-            + 40 * len(layers)
+            (3 + 0.5 * missed) * dense
+            + (3 + 0.7 * missed) * visited
+            + 1.5 * sum(weights[1:])
+            + 9 * sum(layers)
+            + 50 * len(layers)
             + 50 * mispredicted
-            + shuffles * (3 * chunks + 0.4 * inputs * (not self.sparse) + 0.8 * layers[-1])
+            + shuffles * (3.3 * chunks + 0.55 * inputs * (not self.sparse) + 1.1 * layers[-1])
         )
 
 

@@ -118,12 +118,14 @@ def _body(typing: Any, name: Any, design: Any, arguments: Any) -> Any:
 
 
 @functools.cache
-def _compiled(name: str, design: str) -> Any:
+def _compiled(name: str, design: Design) -> Any:
+    text = design.dumps()
+
     def kernel(space: Any, inputs: Any, lessons: Any, patterns: Any, order: Any, cursors: Any, count: int) -> None:
-        _body(name, design, (space, inputs, lessons, patterns, order, cursors, count))
+        _body(name, text, (space, inputs, lessons, patterns, order, cursors, count))
 
     signature = types.void(*[types.voidptr] * 6, types.int64)
-    return cached(functools.partial(numba.cfunc, signature, _nrt=False), kernel, name + design)
+    return cached(functools.partial(numba.cfunc, signature, _nrt=False), kernel, name + text)
 
 
 _lock = threading.Lock()
@@ -131,7 +133,7 @@ _lock = threading.Lock()
 
 def address(name: str, design: Design) -> int:
     with _lock:  # two threads compiling one kernel would leave one of them with the address of a discarded copy
-        return _compiled(name, design.dumps()).address
+        return _compiled(name, design).address
 
 
 @intrinsic

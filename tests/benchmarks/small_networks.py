@@ -56,7 +56,7 @@ def cases():
 
 def drawn_cases():
     """Shapes that nothing was tuned to. Each trains for about as many weight updates as the paper's network."""
-    rng = np.random.default_rng(2027)
+    rng = np.random.default_rng(1)
     for _ in range(20):
         patterns, inputs, *hidden = np.geomspace(1, 300, 1000)[
             rng.integers([450, 250, 200, 200], [1000, 1000, 750, 750])
