@@ -1,7 +1,7 @@
 """What is taught, and when."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 from curricula import checks
@@ -96,8 +96,13 @@ class Phase:
             raise InputError("tasks is empty: a phase must teach something")
         if self.rehearse and (self.tasks is None or set(self.rehearse) & set(self.tasks)):
             raise InputError("rehearse must name tasks that the phase's own tasks leave out")
-        if self.share != 1 and not self.rehearse:
-            raise InputError("share needs rehearse, which names the tasks to rehearse")
+        if (self.share != 1 or self.resample) and not self.rehearse:
+            raise InputError("share and resample need rehearse, which names the tasks to rehearse")
+
+    def __repr__(self) -> str:
+        given = [each.name for each in fields(self)[2:] if getattr(self, each.name) != each.default]
+        options = "".join(f", {name}={getattr(self, name)!r}" for name in given)
+        return f"Phase({self.tasks and list(self.tasks)}, {self.epochs}{options})"
 
 
 @dataclass(frozen=True)

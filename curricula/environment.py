@@ -34,6 +34,8 @@ class Environment:
     """
 
     cued = False
+    input_names: tuple[str, ...] = ()
+    """What each input unit stands for, if the patterns came from a table."""
 
     def __init__(
         self,

@@ -132,7 +132,8 @@ class _Tables:
         for name in sorted(self.labels | self.numbers):
             checks.one_of("column in labels or numbers", name, [fold(n) for s in self.sheets.values() for n in s.names])
         held_out = np.concatenate([np.full(used.sum(), held) for held, _, _, used in blocks])
-        inputs = np.vstack(self._encode([(sheet, self.inputs, used) for _, sheet, _, used in blocks])[0])
+        encoded, input_names = self._encode([(sheet, self.inputs, used) for _, sheet, _, used in blocks], qualify=True)
+        inputs = np.vstack(encoded)
         items = {
             name: np.concatenate([tasks.get(name, used & False)[used] for _, _, tasks, used in blocks])
             for name in self.specs
@@ -156,7 +157,7 @@ class _Tables:
             chosen = {name: targets[name][rows] for name in self.specs}
             masks = {name: mask[rows] for name, mask in items.items()}
             env = Environment(inputs[rows], chosen, items=masks, outputs=outputs, test=test)
-            env.labels = labels
+            env.labels, env.input_names = labels, input_names
             return env
 
         return build(~held_out, build(held_out, None) if held_out.any() else None)
@@ -178,7 +179,7 @@ class _Tables:
         return outputs
 
     def _encode(
-        self, parts: list[tuple[Sheet, tuple[str, ...], np.ndarray]]
+        self, parts: list[tuple[Sheet, tuple[str, ...], np.ndarray]], qualify: bool = False
     ) -> tuple[list[np.ndarray], tuple[str, ...]]:
         """The same columns of several tables as numbers, and the column or label that each unit stands for."""
         first, patterns, _ = parts[0]
@@ -200,7 +201,7 @@ class _Tables:
                 if len(known) > MAX_LABELS:
                     raise InputError(f"{first.source}: column {name!r} has over {MAX_LABELS:,} different labels")
                 columns.append([np.array(each)[:, None] == known for each in words])
-                units += known.tolist()
+                units += [f"{name}={label}" if qualify else label for label in known.tolist()]
             else:
                 columns.append([sheet.numbers(at, rows)[:, None] for sheet, at, rows in cells])
                 units.append(name)

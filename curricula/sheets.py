@@ -117,7 +117,9 @@ def _matches(pattern: str, names: Sequence[str]) -> list[int]:
 def read_sheet(source: Any, expected: Sequence[str]) -> Sheet:
     """Read a text table, an `.npz` file or a DataFrame. The header is the row that names the `expected` columns."""
     if hasattr(source, "columns"):
-        columns = [_column(source.iloc[:, i].to_numpy(na_value=np.nan)) for i in range(source.shape[1])]
+        columns = [
+            _column(c.to_numpy(float if c.dtype.kind in "biuf" else object, na_value=np.nan)) for _, c in source.items()
+        ]
         return Sheet("the DataFrame", [str(name) for name in source.columns], columns, list(source.index))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"patterns must come from a file name or a DataFrame, not {type(source).__name__}")

@@ -17,7 +17,7 @@ _FINALISTS = 10
 _FRONT_LIVES = 5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Champion:
     """`simnet.train(env, c.architecture, c.curriculum, rule=c.rule, weights=c.weights)` gives it new lives."""
 
@@ -27,6 +27,9 @@ class Champion:
     weights: list[tuple[np.ndarray, np.ndarray]] | None
     measures: dict[str, float]
     """Its mean measures over fresh lives, and its traits."""
+
+    def __repr__(self) -> str:
+        return f"Champion(sse={self.measures['sse']:.3g}, {self.architecture}, {list(self.curriculum)})"
 
     def row(self) -> dict[str, float | str]:
         phases = ", ".join(f"{'+'.join(phase.tasks or ['all'])} {phase.epochs}" for phase in self.curriculum)

@@ -150,25 +150,26 @@ class Learning(Gene):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self._ranges():
+        if not self.ranges:
             checks.settle(self, rate=(0.01, 2.0), momentum=(0.0, 0.95))
-        for name, ends in self._ranges().items():
+        for name, ends in self.ranges.items():
             if np.shape(ends) != (2,) or not checks.number(name, ends[0]) <= checks.number(name, ends[1]):
                 raise InputError(f"{name} must be a range [low, high], not {ends!r}")
             checks.number(name, ends[1], below=1 if name == "momentum" else np.inf)
             checks.settle(self, **{name: (float(ends[0]), float(ends[1]))})
 
-    def _ranges(self) -> dict[str, tuple[float, float]]:
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
         return {name: ends for name in ("rate", "momentum", "noise") if (ends := getattr(self, name)) is not None}
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.random((count, len(self._ranges())))
+        return rng.random((count, len(self.ranges)))
 
     def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
         operators.vary(genes, self.mutation, operators.mutation.mutPolynomialBounded, _CROWDING, 0.0, 1.0)
 
     def express(self, world: World, genes: np.ndarray, brood: Brood) -> None:
-        values = {name: low + (high - low) * gene for (name, (low, high)), gene in zip(self._ranges().items(), genes.T)}
+        values = {name: low + (high - low) * gene for (name, (low, high)), gene in zip(self.ranges.items(), genes.T)}
         brood.rules = [
             replace(world.rule, **{name: each[i] for name, each in values.items()}) for i in range(len(genes))
         ]

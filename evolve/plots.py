@@ -1,5 +1,6 @@
 """Plots of a search, each onto given matplotlib axes."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,7 +43,13 @@ def overview(
 ) -> Any:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 6), layout="constrained")
+    class Shown(Figure):
+        def _repr_png_(self) -> bytes:
+            """A notebook shows a plain figure only once pyplot has drawn one."""
+            self.savefig(image := io.BytesIO(), format="png")
+            return image.getvalue()
+
+    figure = Shown(figsize=(8, 6), layout="constrained")
     errors, units, wires, pareto = figure.subplots(2, 2).ravel()
     course(errors, generations, ["best_sse", "mean_sse"], "SSE")
     course(units, generations, ["units_"], "hidden units")

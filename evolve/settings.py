@@ -65,7 +65,7 @@ class Search:
             raise InputError("add_units cannot be used in evolution: give the architecture its full size")
         if any(isinstance(each, Learning | Schedule) for each in genes) and not (self.learns and curriculum.epochs):
             raise InputError("genes for learning or the curriculum need epochs of life, and Weights(learn=True)")
-        kinds = {replace(phase, tasks=None, epochs=0, rehearse=(), share=1) for phase in curriculum}
+        kinds = {replace(phase, tasks=None, epochs=0, rehearse=(), share=1, resample=False) for phase in curriculum}
         simple = {Phase(None, 0, arity=phase.arity, interleave=phase.interleave) for phase in curriculum}
         kept = kinds == simple and len(kinds) == 1 and not any(phase.rehearse for phase in curriculum)
         if any(isinstance(each, Schedule) for each in genes) and not kept:

@@ -66,8 +66,11 @@ class Architecture:
             raise InputError("an architecture needs at least one hidden layer")
 
     def __repr__(self) -> str:
-        wiring = "masked" if self.masks else "modular" if self.serves else "nonmodular"
-        return f"Architecture({wiring}, hidden={self.hidden}, {self.activation})"
+        parts = ["masked" if self.masks else "modular" if self.serves else "nonmodular", f"hidden={self.hidden}"]
+        for names in dict.fromkeys(itertools.chain(*self.serves or ())):
+            sizes = [layer.count(names) for layer in self.serves or ()]
+            parts.append(f"{'+'.join(names or ['shared'])}={sizes if len(sizes) > 1 else sizes[0]}")
+        return f"Architecture({', '.join(parts)}, {self.activation})"
 
     def shape(self, env: Environment) -> Shape:
         shape = Shape((env.n_inputs, *self.hidden, env.n_outputs), env.controls.shape[1])

@@ -48,7 +48,7 @@ def write_arrays(path: str | os.PathLike[str], header: dict[str, Any], **arrays:
 def read_arrays(path: str | os.PathLike[str], what: str, newest: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The zip format's checksums catch a file that is cut off or damaged."""
     try:
-        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
         header = json.loads(str(arrays.pop("header")))
         version = int(header["format"])

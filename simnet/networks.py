@@ -34,7 +34,7 @@ class Ports:
         return Ports(list(env.tasks) if env.cued else [], spans, env.offset.tolist(), env.span.tolist())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Networks:
     """Networks of one shape. One that diverged has NaN for weights and for every answer."""
 
@@ -45,6 +45,10 @@ class Networks:
 
     def __len__(self) -> int:
         return len(self.parameters)
+
+    def __repr__(self) -> str:
+        shape = "-".join(map(str, self.body.sizes)) if isinstance(self.body, Dense) else "convolutional"
+        return f"Networks({len(self):,} of shape {shape}, outputs {list(self.ports.columns)})"
 
     def __getitem__(self, which: Any) -> "Networks":
         return replace(self, parameters=np.atleast_2d(self.parameters[which]))
@@ -70,10 +74,15 @@ class Networks:
         return (outputs * np.array(self.ports.span, "f4") + np.array(self.ports.offset, "f4"))[..., columns]
 
     def hidden(self, inputs: Any, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
-        """(network, pattern, unit) of a hidden layer: 1 is the first, and -1 the last."""
+        """(network, pattern, unit) of a hidden layer: 1 is the first, and -1 the last. A removed unit is at 0."""
         hidden = self._ask(inputs, context).hidden
         checks.one_of("hidden layer", layer, [*range(1, len(hidden) + 1), -1])
-        return hidden[layer - (layer > 0)][:, 0]
+        index = layer - 1 if layer > 0 else len(hidden) - 1
+        if not isinstance(self.body, Dense):
+            return hidden[index][:, 0]
+        into, out = self.body.shape.split(self.parameters)[index : index + 2]
+        present = np.asarray(into.any(1) | out[:, : into.shape[2]].any(2))
+        return hidden[index][:, 0] * present[:, None]
 
     def _ask(self, inputs: Any, context: Sequence[str] | None) -> Activity:
         stimuli, body = checks.matrix("inputs", [inputs] if np.ndim(inputs) == 1 else inputs), self.body

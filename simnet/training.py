@@ -50,6 +50,7 @@ def train(
         ("env", env, Environment),
         ("architecture", architecture, Architecture | Autoencoder),
         ("rule", rule, Rule),
+        ("progress", progress or print, Callable),
     ):
         if not isinstance(value, kind):  # type: ignore[arg-type]
             raise InputError(f"{name} cannot be a {type(value).__name__}: see help(simnet.train)")

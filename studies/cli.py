@@ -96,7 +96,8 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
     results = load(folder)
     with store.locked(folder):
-        write_report(results)
+        for line in write_report(results):
+            print(line, file=sys.stderr)
     terminal.show(results)
 
 

@@ -13,7 +13,7 @@ from curricula import Environment, InputError, checks
 from simnet import files, streams
 from simnet.bodies import body_of
 from simnet.cohort import ENGINE_VERSION, Cohort
-from simnet.diagnostics.table import NAMES, check_names
+from simnet.diagnostics.table import NAMES, OF_A_MOMENT, check_names
 from simnet.syllabus import Syllabus
 from simnet.training import choose_engine
 from studies import building, design, schema
@@ -43,14 +43,18 @@ class Job:
         return replace(self.cohort, keys=keys)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Condition:
     factors: dict[str, Any]
+    settings: dict[str, Any]
     env: Environment
     world: str
     """The environment's name."""
     replications: int
     job: Job
+
+    def __repr__(self) -> str:
+        return f"Condition({self.factors}, {self.replications} replications)"
 
     def train(self, **options: Any) -> simnet.Run:
         """The condition's networks themselves, as the study trains them."""
@@ -121,10 +125,14 @@ class _Builder:
         recorded = checks.whole("recorded", settings["recorded"]) if "recorded" in settings else None
         along = bool(diagnose and (diagnose.along or diagnose.early))
         cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), every, keep_weights=along)
+        if "evolution" in settings and settings.get("engine") == "torch":
+            raise InputError("evolution runs on the Numba engine: leave out engine")
         engine = choose_engine(cohort, settings.get("engine"), None)
         self.check(env, cohort)
         if diagnose and diagnose.early and (not every or round(diagnose.early / every, 6) % 1):
             raise InputError(f"diagnostics.early = {diagnose.early:g} must be a multiple of record_every")
+        if diagnose and diagnose.early and diagnose.early > curriculum.epochs:
+            raise InputError(f"diagnostics.early = {diagnose.early:g} is after the last epoch, {curriculum.epochs}")
         search = None
         if "evolution" in settings:
             with within("evolution"):
@@ -135,7 +143,9 @@ class _Builder:
         )
         replications = checks.whole("replications", settings.get("replications", DEFAULT_REPLICATIONS), 1)
         world = settings["environment"].get("name") or Path(settings["environment"].get("file", "patterns")).name
-        return Condition(labels, env, world, replications, Job(key, cohort, engine, seed, recorded, diagnose, search))
+        return Condition(
+            labels, settings, env, world, replications, Job(key, cohort, engine, seed, recorded, diagnose, search)
+        )
 
     def check(self, env: Environment, cohort: Cohort) -> None:
         with within("architecture"):
@@ -159,10 +169,10 @@ def _search(env: Environment, cohort: Cohort, table: Any) -> evolve.Search:
 def _diagnose(value: Any) -> schema.Diagnose:
     table = {} if value is True else value if isinstance(value, dict) else {"names": value}
     parsed = schema.parse(schema.Diagnose, table)
-    for names in (parsed.names, parsed.along):
-        check_names(diagnostic_names(names))
+    check_names(diagnostic_names(parsed.names))
+    check_names(diagnostic_names(parsed.along, along=True), along=True)
     return parsed
 
 
-def diagnostic_names(names: list[str]) -> list[str]:
-    return list(NAMES) if names == ["all"] else names
+def diagnostic_names(names: list[str], along: bool = False) -> list[str]:
+    return list(OF_A_MOMENT if along else NAMES) if names == ["all"] else names

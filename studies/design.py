@@ -82,14 +82,16 @@ def replaced(tree: Any, path: Path, value: Any) -> Any:
 
 def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
     """Each condition's factor values and settings. The first factor varies slowest."""
-    base, factors = {key: document[key] for key in SETTINGS if key in document}, _factors(document)
+    base, factors = {key: document[key] for key in SETTINGS if key in document}, factors_of(document)
     _check_count(math.prod(map(len, factors.values())))
     result: list[tuple[Labels, dict[str, Any]]] = []
+    unswept = dict(_sweeps(base, ()))
     for levels in itertools.product(*(levels.items() for levels in factors.values())):
         settings = base
         for _, changes in levels:
             settings = merged(settings, changes)
         sweeps = dict(_sweeps(settings, ()))
+        unswept = {path: values for path, values in unswept.items() if sweeps.get(path) != values}
         _check_count(len(result) + math.prod(map(len, sweeps.values())))
         named = {factor: _level(name) for factor, (name, _) in zip(factors, levels)}
         columns = [_column(path, list(sweeps), list(factors)) for path in sweeps]
@@ -98,13 +100,15 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
             for path, value in zip(sweeps, values):
                 chosen = replaced(chosen, path, value)
             result.append((named | dict(zip(columns, map(_label, sweeps, sweeps.values(), values))), chosen))
+    for path in unswept:
+        raise InputError(f"{'.'.join(map(str, path))} is swept, but every level of a factor has its own")
     return result
 
 
 def overriders(document: dict[str, Any], path: Path) -> Iterator[str]:
     """The levels that have a value of their own for a setting, and so would undo a change to it."""
     named = {factor: key for key, (factor, _) in NAMED.items() if key in document}
-    for factor, levels in _factors(document).items():
+    for factor, levels in factors_of(document).items():
         for name, changes in levels.items():
             for key in path:
                 changes = changes.get(key) if isinstance(changes, dict) else changes
@@ -123,7 +127,7 @@ def _table(field: str, value: Any) -> dict[str, Any]:
     return value
 
 
-def _factors(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def factors_of(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
     factors = {
         factor: {name: {setting: level} for name, level in _table(key, document[key]).items()}
         for key, (factor, setting) in NAMED.items()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from curricula import InputError
+from simnet import files
 from studies import design
 
 MAX_BYTES = 2**24
@@ -23,6 +24,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def settings_hash(document: dict[str, Any]) -> str:
+    """Of all that shapes a folder's tables, as opposed to their presentation."""
+    keys = (*design.SETTINGS, *design.NAMED, "factors", "exclude")
+    return files.fingerprint({key: document[key] for key in keys if key in document})
 
 
 def plain(value: Any) -> Any:

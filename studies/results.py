@@ -1,13 +1,17 @@
 """A finished results folder, as tables."""
 
+import contextlib
+import io
 import json
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from curricula import InputError, checks
 from simnet import files
@@ -84,24 +88,28 @@ class Results:
         self.folder = Path(folder)
         self.provenance = read_provenance(self.folder)
         if not self.provenance.get("complete"):
-            raise InputError(
-                f"the study in {self.folder} is not finished: simnet run {self.folder} --out {self.folder} resumes it"
-            )
+            raise InputError(f"the study in {self.folder} is not finished: simnet run {self.folder} resumes it")
         self.presentation = schema.presentation_of(read_toml(self.folder / "study.toml"))
-        self.names = sorted(path.stem for path in self.folder.glob("tables/*.parquet"))
+        # A snapshot, so that tables which are read later still fit together if the folder is run into again.
+        self._stored = {path.stem: path.read_bytes() for path in sorted(self.folder.glob("tables/*.parquet"))}
+        self.names = list(self._stored)
         self._tables: dict[str, pd.DataFrame] = {}
 
     def raw(self, name: str) -> pd.DataFrame:
         """A table with `condition`, the row of `factors`, in place of the factors."""
         if name not in self._tables:
             if name not in self.names:
-                raise NotRun(str(checks.unknown("table", name, self.names)))
-            self._tables[name] = self._parquet(f"tables/{name}.parquet")
+                raise NotRun(f"this study has no table {name!r}, only {', '.join(self.names)}")
+            with self._reading(f"tables/{name}.parquet"):
+                self._tables[name] = pd.read_parquet(io.BytesIO(self._stored[name]))
         return self._tables[name]
 
-    def _parquet(self, name: str, **options: Any) -> pd.DataFrame:
+    @contextlib.contextmanager
+    def _reading(self, name: str) -> Iterator[Path]:
         try:
-            return pd.read_parquet(self.folder / name, **options)
+            yield self.folder / name
+        except InputError:
+            raise
         except (OSError, ValueError) as error:
             raise NotRun(f"cannot read {self.folder / name} ({error}): running the study again rebuilds it") from None
 
@@ -129,11 +137,22 @@ class Results:
     @property
     def history(self) -> pd.DataFrame:
         """All of `history.parquet`. For part of a large one, use `history_of`."""
-        return self._parquet("history.parquet")
+        return self.history_of()
 
     def history_of(self, **values: Any) -> pd.DataFrame:
-        """The history of the rows with these values, such as `condition=3, replication=0`."""
-        return self._parquet("history.parquet", filters=[(name, "==", value) for name, value in values.items()])
+        """The history of the rows with these values or lists of them, such as `condition=3, replication=[0, 1]`."""
+        if "generations" in self.names:
+            raise NotRun('evolution keeps no history of single lives: see table("generations")')
+        with self._reading("tables/networks.parquet") as path:
+            if path.read_bytes() != self._stored["networks"]:
+                raise InputError(f"{self.folder} has been run into since it was loaded: load it again")
+        with self._reading("history.parquet") as path:
+            columns = pq.read_schema(path).names
+            filters = [(checks.one_of("column", name, columns), "in", np.ravel(each)) for name, each in values.items()]
+            try:
+                return pd.read_parquet(path, filters=filters or None)
+            except (TypeError, NotImplementedError):
+                raise InputError(f"the history's columns hold other kinds of value than {values}") from None
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -157,7 +176,7 @@ class Results:
         if measure not in table or table[measure].dtype.kind not in "biuf":
             raise NotRun(str(checks.unknown("measure", measure, table.select_dtypes("number"))))
         where = ({} if quantity.task is None else {"task": quantity.task}) | quantity.where | (where or {})
-        keep = matching(table, where | {"status": "ok"} | ({"excluded": False} if "excluded" in table else {}))
+        keep = matching(table, where) & (table["status"] == "ok") & ~table.get("excluded", np.False_)
         table = table[keep & table[measure].notna()]
         return table.assign(
             value=(table[measure] if quantity.under is None else table[measure] < quantity.under).astype(float)

@@ -17,6 +17,7 @@ from simnet import threads
 from studies import cluster, store
 from studies.assembly import assemble
 from studies.planning import Estimate, Planner
+from studies.report import remove_report, write_report
 from studies.results import Results
 from studies.store import Store
 from studies.study import Study, read
@@ -29,6 +30,8 @@ class Watcher:
     def planned(self, estimate: Estimate, workers: int, redone: int) -> None: ...
 
     def trained(self, networks: int) -> None: ...
+
+    def note(self, text: str) -> None: ...
 
 
 def default_folder(study: Study) -> Path:
@@ -55,7 +58,7 @@ def run(
     Without `out` the tables last as long as the results object, and no report is drawn.
     `scheduler` is a Dask scheduler's address or a `distributed.Client`.
     """
-    started = time.perf_counter()
+    watcher = watcher or Watcher()
     if not isinstance(study, Study):
         study = read(study, replications=replications, seed=seed, set=set)
     elif (replications, seed, set) != (None, None, None):
@@ -66,14 +69,11 @@ def run(
         with contextlib.ExitStack() as stack:
             if out is None:
                 stack.push(lambda failed, *_: shutil.rmtree(folder) if failed else None)
-            _fill(
-                stack, study, folder, threads.resolve_workers(workers), device, scheduler, watcher or Watcher(), started
-            )
+            _fill(stack, study, folder, threads.resolve_workers(workers), device, scheduler, watcher)
             results = Results(folder)
             if out is not None if report is None else report:
-                from studies.report import write_report
-
-                write_report(results)
+                for line in write_report(results):
+                    watcher.note(line)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             advice = "Finished work is kept: make room, and the same command resumes"
@@ -94,9 +94,8 @@ def _fill(
     device: str | None,
     scheduler: Any,
     watcher: Watcher,
-    started: float,
 ) -> None:
-    planner, units = Planner(study, device), Store(folder, study)
+    started, planner, units = time.perf_counter(), Planner(study, device), Store(folder, study)
     units.check()
     if not folder.exists():
         planner.check_room(folder, 1.0, workers)
@@ -110,6 +109,10 @@ def _fill(
     final = "networks" if study.evolves or all(each.env.cued for each in study.conditions) else "tasks"
     facts = {"final": final, "device": _device(study, device, remote), "left_out": study.left_out}
     units.begin(**facts)
+    if units.edited:
+        watcher.note(f"{folder / 'study.toml'} had been edited, and is kept as {units.edited.name}.")
+    if units.changed or estimate.networks:
+        remove_report(folder)
     watcher.planned(estimate, cluster.threads_of(remote.client) if remote else workers, units.damaged)
 
     def finished(unit: Unit, tables: Tables) -> None:

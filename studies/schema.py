@@ -11,6 +11,24 @@ Selection = dict[str, Any]
 """Column to a value, to a list of values, or to `{at_least, at_most}`."""
 
 
+_MEAN: Any = pydantic.TypeAdapter(pydantic.StrictFloat | tuple[pydantic.StrictFloat, pydantic.StrictFloat])
+FIGURES = {
+    "curves": "measures task where lines panels log",
+    "examples": "measures task where log",
+    "spread": "measures task under where lines panels log",
+    "line": "x measures task under where lines panels log",
+    "heatmap": "x y measures task under where panels minus log",
+    "wiring": "where panels",
+    "error-signal": "",
+    "projections": "where lines panels",
+    "agreement": "",
+    "prediction": "",
+    "generations": "measures where panels",
+    "front": "where panels",
+}
+"""Each kind, and the fields that it takes. It must have its `x` and `y`."""
+
+
 class Section(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -52,6 +70,20 @@ class Table(Quantity):
     significant: list[dict[str, Any]] = []
     terminal: bool = False
 
+    @pydantic.model_validator(mode="after")
+    def _cells_hold_values(self) -> "Table":
+        for field, kind in (("published", _MEAN), ("significant", pydantic.TypeAdapter(pydantic.StrictBool))):
+            for cell in getattr(self, field):
+                values = [cell[name] for name in self.measures if name in cell]
+                if not values:
+                    raise InputError(f"{field} row {cell} has none of the table's measures, {self.measures}")
+                try:
+                    list(map(kind.validate_python, values))
+                except pydantic.ValidationError:
+                    wanted = "a mean or [mean, sd]" if field == "published" else "true or false"
+                    raise InputError(f"{field} row {cell}: each measure must be {wanted}") from None
+        return self
+
 
 class Claim(Quantity):
     text: str
@@ -71,14 +103,13 @@ class Claim(Quantity):
         tests = ("at_least", "at_most", "below", "above", "same_as", "rises_with", "falls_with")
         if sum(getattr(self, name) is not None for name in tests) != 1:
             raise InputError(f"a claim needs exactly one of {', '.join(tests)}")
+        if self.ratio != 1 and self.below is None and self.above is None:
+            raise InputError("ratio needs below or above")
         return self
 
 
 class Figure(Quantity):
-    kind: Literal[
-        "curves", "examples", "spread", "line", "heatmap", "wiring", "error-signal", "projections",
-        "agreement", "prediction", "generations", "front",
-    ]  # fmt: skip
+    kind: str
     title: str
     caption: str = ""
     measures: list[str] = Field(["sse"], min_length=1)
@@ -88,6 +119,17 @@ class Figure(Quantity):
     panels: list[str] = []
     minus: Selection | None = None
     log: Literal["", "x", "y", "xy"] = ""
+
+    @pydantic.model_validator(mode="after")
+    def _fields_suit_the_kind(self) -> "Figure":
+        fields = FIGURES[checks.one_of("kind", self.kind, FIGURES)].split()
+        for name in sorted(self.model_fields_set - {"kind", "title", "caption", *fields}):
+            raise InputError(f"a figure of kind {self.kind!r} takes no {name}")
+        for name in (name for name in "xy" if name in fields and getattr(self, name) is None):
+            raise InputError(f"a figure of kind {self.kind!r} needs {name}, the name of a factor")
+        if self.kind in ("spread", "heatmap") and len(self.measures) > 1:
+            raise InputError(f"a figure of kind {self.kind!r} takes one measure")
+        return self
 
 
 class Exclude(Section):

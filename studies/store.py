@@ -6,6 +6,7 @@ import hashlib
 import importlib.metadata
 import json
 import platform
+import shutil
 import sys
 import threading
 from collections import defaultdict
@@ -21,7 +22,7 @@ from curricula import InputError
 from simnet import files
 from simnet.cohort import ENGINE_VERSION
 from simnet.tables import Columns
-from studies import building
+from studies import building, documents
 from studies.results import FORMAT, PROVENANCE, read_provenance
 from studies.study import Study
 from studies.units import Tables, Unit
@@ -79,7 +80,10 @@ class Store:
         self.units: dict[Path, list[Stored]] = {}
         self.columns: dict[str, dict[str, None]] = defaultdict(dict)
         """The columns that each table has in any unit."""
-        self.damaged = 0
+        self.damaged, self.changed = 0, False
+        self.edited: Path | None = None
+        """Where a `study.toml` that the user had edited was put aside."""
+        self._hashes: dict[str, str] = {}
         self._spans: dict[tuple[str, int], list[tuple[int, int, Path]]] = defaultdict(list)
         self._mutex = threading.Lock()
 
@@ -104,12 +108,23 @@ class Store:
 
     def begin(self, **facts: Any) -> None:
         """Claim the folder, and record the study so that it can be rerun from here."""
+        path, earlier = self.folder / "study.toml", {}
+        if (self.folder / PROVENANCE).exists():
+            earlier = read_provenance(self.folder)
+        else:
+            self.record(complete=False, **facts)
+        for partial in self.folder.rglob(f"*{files.PARTIAL}"):
+            partial.unlink()
+        document = self._with_own_data(self.study.document)
+        text = tomli_w.dumps(document)
+        self._hashes = {"study": files.fingerprint(text.encode()), "settings": documents.settings_hash(document)}
+        found = files.fingerprint(path.read_bytes()) if path.exists() else None
+        if found not in (None, earlier.get("study"), self._hashes["study"]):
+            self.edited = Path(shutil.copy(path, self.folder / f"study-edited-{found}.toml"))
+        self.changed = found != self._hashes["study"]
         # Added conditions bind the folder only once they are finished, so one that was added by mistake can be dropped.
-        earlier = {"keys": read_provenance(self.folder)["keys"]} if (self.folder / PROVENANCE).exists() else {}
-        self.record(complete=False, **facts, **earlier)
-        for path in self.folder.rglob(f"*{files.PARTIAL}"):
-            path.unlink()
-        files.write_text(self.folder / "study.toml", tomli_w.dumps(self._with_own_data(self.study.document)))
+        self.record(complete=False, **facts, **({"keys": earlier["keys"]} if earlier else {}))
+        files.write_text(path, text)
 
     def record(self, **facts: Any) -> None:
         packages = [*_PACKAGES, *(["torch"] if "torch" in sys.modules else [])]
@@ -118,6 +133,7 @@ class Store:
             "engine_version": ENGINE_VERSION,
             "written": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "keys": [each.job.key for each in self.study.conditions],
+            **self._hashes,
             **facts,
             "python": platform.python_version(),
             "platform": platform.platform(),

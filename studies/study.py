@@ -9,16 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from curricula import checks
+from curricula import InputError, checks
 from simnet.tables import measure_names
-from studies import design, schema
+from studies import design, overrides, schema
 from studies.building import within
 from studies.catalogue import builtin
 from studies.conditions import Condition, build, diagnostic_names
 from studies.documents import changed, plain, read_toml
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Study:
     name: str
     document: dict[str, Any]
@@ -28,6 +28,9 @@ class Study:
     conditions: list[Condition]
     left_out: int
     """Swept combinations of module sizes that do not fit."""
+
+    def __repr__(self) -> str:
+        return f"Study({self.presentation.title!r}, {len(self.conditions):,} conditions, factors {list(self.factors)})"
 
     @property
     def evolves(self) -> bool:
@@ -51,6 +54,8 @@ def read(
 
     `set` maps dotted keys, such as `"learning.rate"`, to new values.
     """
+    if not isinstance(set or {}, Mapping):
+        raise InputError(f'set must map keys to values, as in {{"learning.rate": 0.1}}, not {set!r}')
     if isinstance(source, Mapping):
         document, path = plain(source), Path("study")
     else:
@@ -67,6 +72,7 @@ def read(
             checks.one_of("key", key, [*design.SETTINGS, *design.NAMED, "factors", *schema.Presentation.model_fields])
         presentation = schema.presentation_of({"title": path.stem} | document)
         conditions, left_out = build(document, path.parent)
+        overrides.check(document, conditions)
         if presentation.exclude:
             _check_exclusion(presentation.exclude, conditions)
     return Study(path.stem, {"title": presentation.title} | document, path.parent, presentation, conditions, left_out)

@@ -58,6 +58,9 @@ class Progress(Watcher):
     def trained(self, networks: int) -> None:
         self.bar.update(self.task, completed=networks)
 
+    def note(self, text: str) -> None:
+        self.bar.console.print(text, soft_wrap=True)
+
 
 def _print(section: sections.Section) -> None:
     table, console = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0)), _console()
@@ -82,3 +85,5 @@ def show_comparison(table: pd.DataFrame) -> None:
     for measure, rows in table.groupby("measure", sort=False):
         shown = rows[["folder", "condition", "n", "mean", "low", "high", "left_out", "difference", "p_holm"]]
         _print(sections.of_table(str(measure), shown.dropna(axis=1, how="all")))
+    if table["difference"].isna().all():
+        print("\nNothing was tested: no condition has all the first folder's factors. Put the simplest folder first.")

@@ -11,7 +11,7 @@ from curricula import Environment
 from evolve.generations import Generation, Runs
 from evolve.running import Evolution, joined
 from simnet import tables, threads, wiring
-from simnet.diagnostics.table import NAMES
+from simnet.diagnostics.table import NAMES, OF_A_MOMENT
 from simnet.tables import Columns
 from simnet.training import train_cohorts
 from studies.conditions import Job, diagnostic_names
@@ -74,13 +74,12 @@ def _train(env: Environment, unit: Unit, workers: int) -> Tables:
 def _diagnose(run: simnet.Run, piece: Piece, workers: int) -> dict[str, pd.DataFrame]:
     asked, tracked = piece.job.diagnose, run.cohort.keep_weights
     assert asked
-    names, along = diagnostic_names(asked.names), diagnostic_names(asked.along) if tracked else []
+    names, along = diagnostic_names(asked.names), diagnostic_names(asked.along, along=True) if tracked else []
     result = simnet.diagnose(run, names, along=along, draws=asked.draws, workers=workers)
     networks = result.networks
     if asked.early and tracked:
-        early = simnet.diagnose(
-            run, [], along=names or ["sse"], epochs=[asked.early], draws=asked.draws, workers=workers
-        ).history
+        wanted = ["sse", *(name for name in names if name in OF_A_MOMENT)]
+        early = simnet.diagnose(run, [], along=wanted, epochs=[asked.early], draws=asked.draws, workers=workers).history
         early = early.drop_duplicates("replication").set_index("replication")
         kept = [name for name in early if name in (*NAMES, "sse", "mae", "mistaken")]
         networks = networks.join(early[kept].add_prefix("early_"), on="replication")

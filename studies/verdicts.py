@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from curricula import checks
 from studies import schema, statistics
-from studies.results import NotRun, Results
+from studies.results import NotRun, Results, matching
 from studies.statistics import ALPHA
 
 COLUMNS = ["source", "kind", "subject", "measure", "published", "ours", "low", "high", "distance", "verdict", "detail"]
@@ -35,6 +36,10 @@ def _subject(where: Row) -> str:
 
 def _values(results: Results, measure: str, quantity: schema.Quantity, where: Row, fewest: int = 1) -> pd.DataFrame:
     found = results.values(measure, quantity, where)
+    for name, wanted in (quantity.where | where).items():
+        for value in wanted if isinstance(wanted, list) else [wanted]:
+            if name in results.factors and not matching(results.factors, {name: value}).any():
+                raise NotRun(str(checks.unknown(name, value, results.factors[name].dropna().unique())))
     if len(found) < fewest:
         raise NotRun(f"{len(found)} networks, and at least {fewest} are needed" if len(found) else "no network fits")
     return found

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from curricula import checks
+from curricula import InputError, checks
 from simnet import tables, threads
 from simnet.bodies import Dense
 from simnet.cohort import Outcome
@@ -31,7 +31,8 @@ OF_WEIGHTS: dict[Callable[[Case], Findings], tuple[str, ...]] = {
     capacity.capacity: ("capacity", "predicted_capacity"),
 }
 """Each diagnostic of the weights, and the names by which it is asked for."""
-NAMES = (*(name for names in OF_WEIGHTS.values() for name in names), *course.NAMES)
+OF_A_MOMENT = tuple(name for names in OF_WEIGHTS.values() for name in names)
+NAMES = (*OF_A_MOMENT, *course.NAMES)
 _REPLAY_BYTES = 2**28
 
 
@@ -74,6 +75,9 @@ def diagnose(
     `along` adds them, or those that it lists, at every record of the run, or at the records of `epochs` only.
     A run that did not keep its weights is replayed for that. `draws` is the count of crossed stimuli.
     """
+    if not isinstance(run, Run):
+        advice = "saved networks become one with simnet.train(..., weights=networks) at a rate of 0"
+        raise InputError(f"diagnose needs a Run, not {type(run).__name__}: {advice}")
     names = check_names(NAMES if names is None else names)
     probe, outcome = Probe(run.env, checks.whole("draws", draws, 1)), run.outcome
     workers = threads.resolve_workers(workers)
@@ -88,7 +92,7 @@ def diagnose(
     )
     history = pd.DataFrame({"replication": []})
     if along:
-        history = _along(run, probe, names if along is True else check_names(along), epochs, workers)
+        history = _along(run, probe, names if along is True else check_names(along, along=True), epochs, workers)
         if "conflict" in history and run.cohort.record_every == 1 and epochs is None:
             once = history[history["epoch"] > 0].drop_duplicates(["replication", "epoch"])
             networks["total_conflict"] = (
@@ -103,7 +107,9 @@ def diagnose(
     )
 
 
-def check_names(names: Sequence[str]) -> tuple[str, ...]:
+def check_names(names: Sequence[str], along: bool = False) -> tuple[str, ...]:
+    if along and (whole := [name for name in checks.names("along", names) if name in course.NAMES]):
+        raise InputError(f"{whole[0]} is of a whole run, so it cannot be taken along training")
     return tuple(checks.one_of("diagnostic", name, (*NAMES, *MEASURES)) for name in checks.names("names", names))
 
 

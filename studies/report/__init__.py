@@ -4,44 +4,55 @@ import contextlib
 import re
 from pathlib import Path
 
+import pandas as pd
+
+from curricula import InputError
 from simnet import files
-from studies import prediction
+from studies import documents, prediction
 from studies.report import figures, sections
 from studies.results import NotRun, Results, write_csv
 
+_TABLES = ("summary", "claims", "comparisons", "prediction", "agreement")
 
-def write_report(results: Results) -> None:
+
+def write_report(results: Results) -> list[str]:
+    """Returns a line about each figure that could not be drawn."""
     import jinja2
 
-    tables = {
-        "summary": results.summary(),
-        "claims": results.claims,
-        "comparisons": results.comparisons,
-        "prediction": (),
-        "agreement": (),
-    }
+    folder, source = results.folder, results.folder / "study.toml"
+    settings = documents.settings_hash(documents.read_toml(source))
+    if results.provenance.get("settings", settings) != settings:
+        raise InputError(f"{source} no longer has the settings that were run: undo that edit, or run the study")
+    tables: list[pd.DataFrame] = [results.summary(), results.claims, results.comparisons]
     with contextlib.suppress(NotRun):
-        tables["prediction"] = prediction.prediction(results)
-        tables["agreement"] = prediction.agreement(results)
-    for name, table in tables.items():
+        tables.append(prediction.prediction(results))
+        tables.append(prediction.agreement(results))
+    remove_report(folder)
+    for name, table in zip(_TABLES, tables):
         if len(table):
-            write_csv(results.folder / f"{name}.csv", table)
-        else:
-            (results.folder / f"{name}.csv").unlink(missing_ok=True)
-    with contextlib.suppress(FileNotFoundError):  # the figures of an earlier report, and no others
-        for stem in re.findall(r"Saved as (figures/[\w-]+)\.png", (results.folder / "report.html").read_text("utf-8")):
-            for suffix in ("png", "svg"):
-                (results.folder / f"{stem}.{suffix}").unlink(missing_ok=True)
+            write_csv(folder / f"{name}.csv", table)
     specs = results.presentation.figures or figures.defaults(results)
+    drawn = [figures.draw(results, spec, number) for number, spec in enumerate(specs, 1)]
     template = jinja2.Template((Path(__file__).parent / "page.html").read_text(encoding="utf-8"), autoescape=True)
     page = template.render(
         study=results.presentation,
         census=sections.census(results),
         judged=(results.claims["kind"] != "claim").any(),
         findings=sections.findings(results),
-        figures=[figures.draw(results, spec, number) for number, spec in enumerate(specs, 1)],
+        figures=drawn,
         appendix=list(sections.appendix(results)),
         provenance=results.provenance,
-        source=(results.folder / "study.toml").read_text(encoding="utf-8"),
+        source=source.read_text(encoding="utf-8"),
     )
-    files.write_text(results.folder / "report.html", page)
+    files.write_text(folder / "report.html", page)
+    return [f"Figure {each.title!r}. {each.caption}" for each in drawn if not each.image]
+
+
+def remove_report(folder: Path) -> None:
+    """The page, its tables and its own figures, but no others."""
+    names = [f"{name}.csv" for name in _TABLES]
+    with contextlib.suppress(FileNotFoundError):
+        stems = re.findall(r"Saved as (figures/[\w-]+)\.png", (folder / "report.html").read_text("utf-8"))
+        names += [f"{stem}.{suffix}" for stem in stems for suffix in ("png", "svg")]
+    for name in (*names, "report.html"):
+        (folder / name).unlink(missing_ok=True)

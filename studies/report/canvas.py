@@ -68,19 +68,28 @@ def factor(results: Results, name: str | None) -> str:
 
 
 def split(table: pd.DataFrame, by: Sequence[str], most: int = MOST_PANELS) -> list[tuple[str, pd.DataFrame]]:
-    """The table's parts with their labels, in order of appearance. Of too many, an even choice is kept."""
+    """The table's parts with their labels, in order of appearance.
+
+    Of too many, an even choice of each factor's levels is kept, so that no factor comes to stand in for another.
+    """
     if table.empty:
         raise NotRun("no network fits")
     if missing := [each for each in by if each not in table]:
         raise NotRun(f"the study has no factor {missing[0]!r}")
     if not by:
         return [("", table)]
-    groups = table.groupby(list(by), sort=False, dropna=False, observed=True).ngroup().to_numpy()
-    count = groups.max() + 1
-    if count > most:
-        warnings.warn(f"Of {count:,} groups by {', '.join(by)}, an even choice of {most} is drawn.", Thinned, 2)
-    kept = range(count) if count <= most else [round(i * (count - 1) / max(most - 1, 1)) for i in range(most)]
-    parts = [table[groups == i] for i in kept]
+    codes = np.stack([pd.factorize(table[each], use_na_sentinel=False)[0] for each in by])
+    levels = codes.max(1) + 1
+    shown, kept = levels.copy(), np.ones(len(table), bool)
+    while (groups := table[kept].groupby(list(by), sort=False, dropna=False, observed=True)).ngroups > most:
+        widest = len(by) - 1 - shown[::-1].argmax()
+        shown[widest] = min(shown[widest] - 1, most)
+        chosen = [np.linspace(0, count - 1, size).round() for count, size in zip(levels, shown)]
+        kept = np.all(list(map(np.isin, codes, chosen)), axis=0)
+    for name, count, size in zip(by, levels, shown):
+        if size < count:
+            warnings.warn(f"Of {count:,} levels of {name}, the figure shows {size}.", Thinned, 2)
+    parts = [part for _, part in groups]
     return [(describe(part[list(by)].head(1).reset_index(drop=True))[0], part) for part in parts]
 
 

@@ -44,11 +44,9 @@ def _range(low: float, high: float) -> str:
 def census(results: Results) -> str:
     networks = results.raw("networks")
     noun = "evolution runs" if "generations" in results.names else "networks"
-    excluded = f", {count:,} excluded" if (count := networks.get("excluded", pd.Series()).sum()) else ""
-    diverged = (networks["status"] != "ok").sum()
-    return f"{len(networks):,} {noun}, {diverged:,} diverged{excluded}." + " Means leave those out." * bool(
-        diverged or excluded
-    )
+    diverged, excluded = (networks["status"] != "ok").sum(), np.sum(networks.get("excluded", 0))
+    counts = f"{len(networks):,} {noun}, {diverged:,} diverged" + (f", {excluded:,} excluded." if excluded else ".")
+    return f"{counts} Means leave those out." if diverged or excluded else counts
 
 
 def summary(results: Results) -> Section:
@@ -128,11 +126,13 @@ def _cell(ours: Any, verdict: Any) -> str:
 
 
 def claims(results: Results, details: bool) -> Iterator[Section]:
-    found = results.claims[results.claims["kind"] == "claim"].rename(
-        columns={"source": "claim", "detail": "ours", "ours": "_"}
-    )
-    if len(found):
-        yield of_table("Claims", found[["claim", "verdict", *["ours"] * details]])
+    """Without `details`, only a claim that was not judged says why."""
+    rows = []
+    for claim in results.claims[results.claims["kind"] == "claim"].itertuples():
+        brief = f"{claim.verdict}: {claim.detail}" if claim.verdict == "not judged" else claim.verdict
+        rows.append([claim.source, claim.verdict, claim.detail] if details else [claim.source, brief])
+    if rows:
+        yield Section("Claims", ["claim", "verdict", *["ours"] * details], rows)
 
 
 def predictors(results: Results) -> Iterator[Section]:

@@ -43,6 +43,7 @@ def test_a_clean_file(tmp_path):
     assert env.inputs.tolist() == [[0.5, 1], [0, 1], [1.25, 0]]
     assert env.targets["colour"].tolist() == [[0, 1], [1, 0], [0, 1]] and env.binary.tolist() == [True, True, False]
     assert env.labels == {"colour": ("blue", "red"), "size": ("size",)}
+    assert read(tmp_path, CLEAN, inputs=["in1", "colour"]).input_names == ("in1", "colour=blue", "colour=red")
 
 
 @pytest.mark.parametrize("form", SAVED)

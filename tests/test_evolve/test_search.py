@@ -153,7 +153,8 @@ def test_a_champion_is_an_architecture_that_train_accepts(env):
     run = simnet.train(env, best.architecture, best.curriculum, rule=best.rule, weights=best.weights, replications=300)
     assert run.summary()["sse"].sum() == pytest.approx(best.measures["sse"], rel=0.05)
     assert sum(np.count_nonzero(w[0]) for w, _ in run.weights) == best.measures["connections"]
-    assert len(result.plot().axes) == 4
+    figure = result.plot()
+    assert len(figure.axes) == 4 and figure._repr_png_().startswith(b"\x89PNG") and len(repr(best)) < 200
     table = result.population
     for row in table.itertuples():
         better = table.query("fitness <= @row.fitness and connections <= @row.connections").drop(row.Index)

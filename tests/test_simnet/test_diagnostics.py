@@ -42,13 +42,13 @@ def test_the_encoding_fit_matches_linear_regression():
     rng = np.random.default_rng(0)
     a, b, context = rng.integers(3, size=200), rng.integers(4, size=200), rng.integers(2, size=200)
     activity = rng.normal(size=(200, 5)) + np.outer(a * context + b, rng.normal(size=5))
-    design, residual, total = np.hstack([np.eye(3)[a], np.eye(4)[b]]), 0, 0
+    design, residual, total = np.hstack([np.eye(3)[a, 1:], np.eye(4)[b, 1:]]), 0, 0
     fit = d.encoding(activity, {"a": a, "b": b}, context)
     for c in (0, 1):
         x, y = design[context == c], activity[context == c]
         model = LinearRegression().fit(x, y)
         residual, total = residual + ((y - model.predict(x)) ** 2).sum(), total + ((y - y.mean(0)) ** 2).sum()
-        np.testing.assert_allclose(np.diff(fit.beta[c, "b"], axis=0), np.diff(model.coef_.T[3:], axis=0), atol=1e-8)
+        np.testing.assert_allclose(fit.beta[c, "b"][1:] - fit.beta[c, "b"][0], model.coef_.T[2:], atol=1e-8)
     assert fit.r2 == pytest.approx(1 - residual / total)
 
 

@@ -201,3 +201,19 @@ def test_bad_input_gets_one_line_that_names_it(retina, call, words):
     with pytest.raises(InputError, match=words) as caught:
         call(retina)
     assert "\n" not in str(caught.value)
+
+
+def test_a_removed_unit_is_silent(retina):
+    plan = [Phase(None, 3), Phase(None, 1, lesion=curricula.Units(1, [2]))]
+    hidden = simnet.train(retina, simnet.nonmodular(4, 3), plan, replications=2).hidden(layer=1)
+    assert (hidden > 0).all((0, 1)).tolist() == [True, True, False, True] and not hidden[..., 2].any()
+
+
+def test_saved_networks_can_be_diagnosed(retina, tmp_path):
+    run = simnet.train(retina, simnet.nonmodular(6), [Phase(None, 5)], replications=3)
+    run.save(tmp_path / "a.npz")
+    with pytest.raises(simnet.InputError, match="rate of 0"):
+        simnet.diagnose(saved := simnet.load(tmp_path / "a.npz"))
+    still = simnet.train(retina, simnet.nonmodular(6), [Phase(None, 1)], rule=simnet.Backprop(rate=0), weights=saved)
+    ours, theirs = (simnet.diagnose(each).networks[["sse", "conflict", "ct2"]] for each in (still, run))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)

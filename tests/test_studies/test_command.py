@@ -84,6 +84,8 @@ def test_twenty_kills_at_random_moments_change_nothing(tmp_path, description, ta
         with start("run", path, "--out", out, "--workers", 1) as process:
             if kill % 5:  # mostly while it trains or writes, and now and then while it starts
                 process.stderr.readline()
+            if kill == 1:  # however slow the machine, some work is there to lose
+                wait_for(lambda: units(out))
             time.sleep(rng.uniform(0, 0.6))
             process.kill()
         assert all(unit.stat().st_mtime_ns == stamps.setdefault(unit, unit.stat().st_mtime_ns) for unit in units(out))

@@ -13,6 +13,7 @@ import studies
 from curricula import InputError, Phase
 from simnet import files
 from studies import conditions, planning, running, store
+from studies.report import write_report
 from tests.samples import study
 
 STORED = Path(__file__).parent.parent / "stored" / "format-1"
@@ -34,6 +35,32 @@ def test_only_what_is_new_is_trained(tmp_path):
     assert np.array_equal(*(each.history.sort_values(order, kind="stable")["sse"] for each in (grown, fresh)))
     assert len(run(wider | {"replications": 3}, tmp_path / "a").networks) == 24
     assert run(wider, tmp_path / "a").provenance["trained"] == 0
+
+
+def test_loaded_results_are_not_mixed_with_a_later_run(tmp_path):
+    early = run(study(learning={"rate": [0.1, 0.4]}), tmp_path)
+    summary, expected = early.summary(), studies.load(tmp_path).final
+    assert set(early.history_of(replication=[0, 5], rate=0.1, task="what")["replication"]) == {0, 5}
+    for wrong in ({"replicaton": 1}, {"replication": "one"}):
+        with pytest.raises(InputError, match=r"did you mean|other kinds"):
+            early.history_of(**wrong)
+    run(study(learning={"rate": [0.05, 0.4, 0.1]}), tmp_path)
+    assert early.final.equals(expected) and early.summary().equals(summary)
+    with pytest.raises(InputError, match="load it again"):
+        early.history_of()
+
+
+def test_a_folders_study_file_and_report_never_mislead(tmp_path):
+    described, path = study(figures=[{"kind": "error-signal", "title": "t"}]), tmp_path / "study.toml"
+    studies.run(described, tmp_path)
+    run(described, tmp_path)
+    assert (tmp_path / "report.html").exists() and not list(tmp_path.glob("study-edited*"))
+    path.write_text(edited := path.read_text().replace("hidden = 18", "hidden = 50"))
+    with pytest.raises(InputError, match="no longer has the settings"):
+        write_report(studies.load(tmp_path))
+    run(described | {"replications": 9}, tmp_path)
+    assert [each.read_text() for each in tmp_path.glob("study-edited-*.toml")] == [edited]
+    assert not any((tmp_path / name).exists() for name in ("report.html", "summary.csv", "figures/01-t.png"))
 
 
 def test_conditions_that_were_added_and_interrupted_can_be_dropped(tmp_path):
@@ -157,8 +184,8 @@ def test_users_text_stays_text(tmp_path, evolves):
                 "kind": "generations" if evolves else "curves",
                 "title": "../x",
                 "measures": ["sse", "units"][: 1 + evolves],
-                "lines": "task",
                 "panels": "architecture",
+                **({} if evolves else {"lines": "task"}),
             },
             {"kind": "wiring", "title": "$x_$"},
         ],

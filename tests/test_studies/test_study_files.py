@@ -1,4 +1,5 @@
 import importlib.util
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,11 @@ import simnet
 import studies
 from curricula import InputError
 from studies import catalogue
+from studies.report import canvas
 from tests.samples import study
 
 NEEDS_TORCH = ("multitask-classifier", "multitask-autoencoder", "mnist-curricula", "interference")
+RATES = {"r": {"low": {"learning": {"rate": 0.1}}, "high": {"learning": {"rate": 0.9}}}}
 
 
 def test_a_study_gives_what_python_gives(retina):
@@ -71,13 +74,29 @@ def test_epochs_of_a_one_phase_shorthand_are_swept():
 
 def test_a_report_follows_its_study_file(tmp_path):
     odd = [{"measure": "status"}, {"where": {"architecture": {"at_least": 1}}}]
+    odd += [{"where": {"status": "diverged"}}, {"where": {"architecture": ["splitt", "shared"]}}]
     figure = {"kind": "spread", "title": "old"}
     first = study(claims=[{"text": "c", "at_most": 1, **each} for each in odd], figures=[figure])
-    assert studies.run(first, tmp_path).claims["verdict"].tolist() == ["not judged"] * 2
+    assert studies.run(first, tmp_path).claims["verdict"].tolist() == ["not judged"] * 4
     (tmp_path / "figures/01-mine.png").touch()
     studies.run(study(figures=[figure | {"title": "new"}]), tmp_path)
     assert not (tmp_path / "claims.csv").exists()
     assert {path.stem for path in tmp_path.glob("figures/*")} == {"01-mine", "01-new"}
+
+
+def test_a_crowded_figure_keeps_its_factors_crossed():
+    table = pd.DataFrame(itertools.product("ab", "cd", "efg", range(50)), columns=list("wxyz"))
+    for most in (1, 5, 8, 24):
+        with pytest.warns(canvas.Thinned, match="levels of"):
+            shown = pd.concat(part for _, part in canvas.split(table, list(table), most))
+        assert most // 2 <= len(shown) == shown.nunique().prod() <= most
+
+
+def test_what_a_notebook_shows_is_short():
+    read = studies.read("module-sizes")
+    run = read.conditions[-1].train(replications=1)
+    assert all(len(repr(each)) < 200 for each in (read, read.conditions[0], run.networks, run.cohort.curriculum))
+    assert "what=14, where=4, shared=2" in repr(simnet.modular(what=14, where=4, shared=2))
 
 
 def test_twin_conditions_are_trained_once_and_reported_twice():
@@ -115,6 +134,23 @@ def test_exclusion_takes_the_networks_that_share_initial_weights():
         ({"exclude": {"measure": "sse", "at_least": 1, "across": "architectur"}}, "did you mean 'architecture'"),
         ({"factors": {"sse": {"a": {}}}}, "taken"),
         ({"evolution": {"genes": {"schedule": {}}}, "curricula": {"c": [{"until_sse": 1}]}}, "Schedule"),
+        ({"rules": {"a": {"rate": 0.2}, "b": {"rate": 0.6}}, "factors": RATES}, "rule makes no difference"),
+        ({"factors": {"f": {"a": {"curriculum": [{"epochs": 1}]}}}}, "curriculum makes no difference"),
+        ({"learning": {"rate": [0.2, 0.5]}, "factors": RATES}, "learning.rate is swept, but"),
+        ({"factors": RATES, "curricula": {"c": [{"learning": {"rate": 0.2}}]}}, "r makes no difference"),
+        ({"factors": RATES, "evolution": {"genes": {"learning": {}}}}, "r makes no difference"),
+        ({"evolution": {"tournament": [2, 4]}}, "tournament makes no difference"),
+        ({"evolution": {}, "engine": "torch"}, "Numba engine"),
+        ({"diagnostics": {"early": 50}}, "after the last epoch"),
+        ({"diagnostics": {"along": ["forgetting"]}}, "whole run"),
+        ({"curricula": {"c": [{"resample": True}]}}, "need rehearse"),
+        ({"claims": [{"text": "c", "same_as": {}, "ratio": 2}]}, "ratio needs"),
+        ({"figures": [{"kind": "curves", "title": "t", "under": 1}]}, "takes no under"),
+        ({"figures": [{"kind": "heatmap", "title": "t", "x": "rate"}]}, "needs y"),
+        ({"figures": [{"kind": "curve", "title": "t"}]}, "did you mean 'curves'"),
+        ({"tables": [{"title": "t", "published": [{"SSE": 1}]}]}, "none of the table's measures"),
+        ({"tables": [{"title": "t", "published": [{"sse": "n/a"}]}]}, "must be a mean"),
+        ({"tables": [{"title": "t", "significant": [{"sse": 0.03}]}]}, "true or false"),
         ({"replications": 10**9}, "memory.*replications"),
         ({"curricula": {"c": [{"epochs": 2 * 10**9}]}}, "memory.*record_every"),
     ],
