@@ -19,11 +19,18 @@ def margin(sd: np.ndarray, n: np.ndarray) -> np.ndarray:
         return stats.t.ppf(1 - ALPHA / 2, n - 1) * sd / np.sqrt(n)
 
 
-def summarise(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+def summarise(table: pd.DataFrame, by: Sequence[str], share: bool = False) -> pd.DataFrame:
+    """Means with 95% intervals: Student's, or Wilson's for a `share`, whose values are 0 and 1."""
     groups = table.groupby(list(by) or np.zeros(len(table)), sort=False, dropna=False)["value"]
     found = groups.agg(n="count", mean="mean", sd="std", median="median")
-    half = margin(found["sd"], found["n"])
-    found = found.assign(low=found["mean"] - half, high=found["mean"] + half)
+    centre, half = found["mean"], margin(found["sd"], found["n"])
+    if share:
+        pull = stats.norm.isf(ALPHA / 2) ** 2 / found["n"]
+        half = np.sqrt(pull * centre * (1 - centre) + pull**2 / 4) / (1 + pull)
+        centre = (centre + pull / 2) / (1 + pull)
+    found = found.assign(low=centre - half, high=centre + half)
+    if share:
+        found[["low", "high"]] = found[["low", "high"]].round(12).abs()  # no rounding error beyond 0 or 1
     return found[["n", "mean", "low", "high", "sd", "median"]].reset_index(drop=not by)
 
 
@@ -102,6 +109,11 @@ def paired_comparisons(table: pd.DataFrame, factors: pd.DataFrame) -> pd.DataFra
         holm(p),
     )
     return pd.DataFrame(dict(zip(columns, found)))
+
+
+def number(value: float, digits: int = 3) -> str:
+    """For reading: large numbers have no exponent."""
+    return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"
 
 
 def level(name: str, value: object) -> str:

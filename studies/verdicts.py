@@ -9,7 +9,7 @@ from scipy import stats
 from curricula import checks
 from studies import schema, statistics
 from studies.results import NotRun, Results, matching
-from studies.statistics import ALPHA
+from studies.statistics import ALPHA, number
 
 COLUMNS = ["source", "kind", "subject", "measure", "published", "ours", "low", "high", "distance", "verdict", "detail"]
 FEWEST = 5
@@ -150,7 +150,7 @@ def _case(results: Results, spec: schema.Claim, case: Row) -> tuple[bool | None,
     found = _values(results, spec.measure, spec, case)
     mean = found["value"].mean()
     if spec.at_least is not None or spec.at_most is not None:
-        return bool(mean <= spec.at_most if spec.at_least is None else mean >= spec.at_least), f"{mean:.3g}"
+        return bool(mean <= spec.at_most if spec.at_least is None else mean >= spec.at_least), number(mean)
     if partner := spec.rises_with or spec.falls_with:
         both = _values(results, partner, spec, case, FEWEST).dropna(subset=spec.measure)
         if min(both[spec.measure].nunique(), both[partner].nunique()) < 2:
@@ -158,7 +158,7 @@ def _case(results: Results, spec: schema.Claim, case: Row) -> tuple[bool | None,
         rho, p = stats.spearmanr(both[spec.measure], both[partner])
         return _signed(rho if spec.rises_with else -rho, p), f"ρ = {rho:.2f} (p = {p:.2g})"
     other = _values(results, spec.measure, spec, case | (spec.below or spec.above or spec.same_as or {}))
-    text = f"{mean:.3g} against {other['value'].mean():.3g}"
+    text = f"{number(mean)} against {number(other['value'].mean())}"
     gap = (mean - spec.ratio * other["value"].mean()) * (-1 if spec.below else 1)
     if spec.ratio != 1:
         return bool(gap >= 0), text

@@ -129,7 +129,7 @@ def scale(figure: Figure, log: str) -> None:
         getattr(axes, f"set_{letter}lim")(-linear / 10 if len(options) > 1 else least / 1.5, top * 1.5)
         axis = getattr(axes, f"{letter}axis")
         if len(options) == 1 and top / least < 300:
-            axis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if top / least < 30 else (1, 3)))
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         axis.set_minor_locator(ticker.NullLocator())
 

@@ -23,6 +23,7 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
     )
     table = table[wanted & table["condition"].isin(chosen) & table["measure"].isin(spec.measures)]
     table = table.sort_values("condition", kind="stable").join(results.factors, on="condition")
+    table["task"] = table["task"].astype(str).replace(ALL, "all tasks")
     # A factor that is neither fixed nor a panel gets lines, so that no curve mixes conditions.
     lines = [
         *spec.lines,
@@ -42,6 +43,7 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
         for mark in marks:
             axes.axvline(mark, color="#777777", linestyle=":", linewidth=0.6)
         axes.set_xlabel("epoch" * axes.get_subplotspec().is_last_row())
+        axes.set_ylabel(axes.get_ylabel() and canvas.quantity(spec, measure))
     canvas.scale(figure, spec.log)
     return legend.draw(figure)
 
@@ -95,5 +97,5 @@ def generations(results: Results, spec: schema.Figure) -> Figure:
         last = axes is [each for each, shown, _ in panels if shown == measure][-1]
         plots.course(axes, part.drop(columns=list(results.factors)), prefixes, label, legend=last)
     for axes in figure.axes:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])  # or a line at 0 would hide behind the axis
     return figure

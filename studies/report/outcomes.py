@@ -51,7 +51,7 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
             linewidth=5,
             alpha=0.4,
         )
-        found = pd.concat([statistics.summarise(row, []) for _, row in rows])
+        found = pd.concat([statistics.summarise(row, [], spec.under is not None) for _, row in rows])
         axes.hlines(y, found["low"].clip(lower=dots[0].min()), found["high"], color="black", linewidth=1, zorder=3)
         axes.plot(found["mean"], y, "D", color="black", markersize=3)
         labels = [label for label, _ in rows]
@@ -75,16 +75,14 @@ def line(results: Results, spec: schema.Figure) -> Figure:
     figure, cells = canvas.grid(results.factors[matching(results.factors, spec.where)], spec.measures, spec.panels)
     for axes, measure, conditions in cells:
         table = results.values(measure, spec, {"condition": list(conditions.index)}).dropna(subset=x)
-        for label, rows in canvas.split(table, spec.lines, canvas.MOST_LINES) if len(table) else ():
-            found = statistics.summarise(rows, [x])
-            found = found.assign(at=found[x] if numeric else pd.Index(levels).get_indexer(found[x])).sort_values("at")
-            axes.vlines(
-                found["at"],
-                found["low"],
-                found["high"],
-                color=legend.plot(axes, label, found["at"], found["mean"]),
-                linewidth=0.8,
-            )
+        lines = canvas.split(table, spec.lines, canvas.MOST_LINES) if len(table) else []
+        for i, (label, rows) in enumerate(lines):
+            found = statistics.summarise(rows, [x], spec.under is not None)
+            # Named levels have nothing between them, so their points stand side by side, unjoined.
+            at = found[x] if numeric else pd.Index(levels).get_indexer(found[x]) + 0.6 * ((i + 0.5) / len(lines) - 0.5)
+            found, style = found.assign(at=at).sort_values("at"), {} if numeric else {"linestyle": ""}
+            colour = legend.plot(axes, label, found["at"], found["mean"], **style)
+            axes.vlines(found["at"], found["low"], found["high"], color=colour, linewidth=0.8)
         if results.factors[x].dtype.kind in "iu":
             axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
         elif not numeric:

@@ -22,9 +22,7 @@ class Section(NamedTuple):
 def text(value: Any) -> str:
     if pd.isna(value):
         return ""
-    if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.3g}"
-    return str(value)
+    return statistics.number(float(value)) if isinstance(value, float | np.floating) else str(value)
 
 
 def of_table(title: str, table: pd.DataFrame, note: str = "") -> Section:
@@ -86,7 +84,8 @@ def declared(results: Results, spec: schema.Table) -> Iterator[Section]:
 
 def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Section:
     by = [name for name in dict.fromkeys([*spec.by, *([] if spec.by else results.factors)]) if name in results.factors]
-    found = {measure: statistics.summarise(results.values(measure, spec), by) for measure in spec.measures}
+    share = spec.under is not None
+    found = {measure: statistics.summarise(results.values(measure, spec), by, share) for measure in spec.measures}
     first = found[spec.measures[0]]
     if first.empty:
         raise NotRun("no network fits")
@@ -110,7 +109,7 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
     for measure, each in found.items():
         ours = first[by].merge(each, how="left") if by else each
         table[measure] = [
-            _cell(row, papers[measure].get(i)) for i, row in enumerate(ours[["mean", "low"]].itertuples())
+            _cell(row, papers[measure].get(i)) for i, row in enumerate(ours[["mean", "low", "high"]].itertuples())
         ]
     key = "Cells are ours / the paper's (the distance in its standard deviations). * marks a value that differs."
     return of_table(
@@ -120,7 +119,8 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
 
 def _cell(ours: Any, verdict: Any) -> str:
     if verdict is None:
-        return f"{text(ours.mean)} ± {ours.mean - ours.low:.2g}" if pd.notna(ours.low) else text(ours.mean)
+        margin = max(ours.mean - ours.low, ours.high - ours.mean)
+        return f"{text(ours.mean)} ± {statistics.number(margin, 2)}" if pd.notna(margin) else text(ours.mean)
     distance = f" ({verdict.distance:+.1f})" if pd.notna(verdict.distance) else ""
     return f"{text(ours.mean)} / {text(verdict.published)}{distance}{'*' if verdict.verdict == 'differs' else ''}"
 

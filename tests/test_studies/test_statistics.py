@@ -88,3 +88,9 @@ def test_folders_are_compared_condition_by_condition():
     table = studies.compare(slow, fast, measures=["sse"])
     np.testing.assert_allclose(table["difference"][4:], fast.summary()["mean"] - slow.summary()["mean"])
     assert (table["p_holm"][4:] < 0.01).all()
+
+
+@pytest.mark.parametrize("hits", [0, 3, 20])
+def test_a_shares_interval_is_wilsons(hits):
+    (ours,) = statistics.summarise(pd.DataFrame({"value": 1.0 * (np.arange(20) < hits)}), [], share=True).itertuples()
+    assert (ours.low, ours.high) == pytest.approx(stats.binomtest(hits, 20).proportion_ci(method="wilson"))
