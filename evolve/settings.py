@@ -65,6 +65,9 @@ class Search:
             raise InputError("add_units cannot be used in evolution: give the architecture its full size")
         if any(isinstance(each, Learning | Schedule) for each in genes) and not (self.learns and curriculum.epochs):
             raise InputError("genes for learning or the curriculum need epochs of life, and Weights(learn=True)")
+        for name in (name for gene in genes if isinstance(gene, Learning) for name in gene.ranges):
+            if all(name in dict(phase.learning) for phase in curriculum):
+                raise InputError(f"{name} cannot evolve, because every phase sets its own")
         kinds = {replace(phase, tasks=None, epochs=0, rehearse=(), share=1, resample=False) for phase in curriculum}
         simple = {Phase(None, 0, arity=phase.arity, interleave=phase.interleave) for phase in curriculum}
         kept = kinds == simple and len(kinds) == 1 and not any(phase.rehearse for phase in curriculum)

@@ -85,13 +85,14 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
     base, factors = {key: document[key] for key in SETTINGS if key in document}, factors_of(document)
     _check_count(math.prod(map(len, factors.values())))
     result: list[tuple[Labels, dict[str, Any]]] = []
-    unswept = dict(_sweeps(base, ()))
+    declared = [base, *(level for levels in factors.values() for level in levels.values())]
+    unswept = {_name(path) for each in declared for path, _ in _sweeps(each, ())}
     for levels in itertools.product(*(levels.items() for levels in factors.values())):
         settings = base
         for _, changes in levels:
             settings = merged(settings, changes)
         sweeps = dict(_sweeps(settings, ()))
-        unswept = {path: values for path, values in unswept.items() if sweeps.get(path) != values}
+        unswept -= set(map(_name, sweeps))
         _check_count(len(result) + math.prod(map(len, sweeps.values())))
         named = {factor: _level(name) for factor, (name, _) in zip(factors, levels)}
         columns = [_column(path, list(sweeps), list(factors)) for path in sweeps]
@@ -100,8 +101,8 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
             for path, value in zip(sweeps, values):
                 chosen = replaced(chosen, path, value)
             result.append((named | dict(zip(columns, map(_label, sweeps, sweeps.values(), values))), chosen))
-    for path in unswept:
-        raise InputError(f"{'.'.join(map(str, path))} is swept, but every level of a factor has its own")
+    if unswept:
+        raise InputError(f"{min(unswept)} is swept, but every level of a factor has its own")
     return result
 
 
@@ -145,8 +146,12 @@ def factors_of(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return factors
 
 
+def _name(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
 def _sweeps(node: Any, path: Path) -> Iterator[tuple[Path, list[Any]]]:
-    name = ".".join(map(str, path))
+    name = _name(path)
     if _NEVER_SWEPT.fullmatch(name):
         return
     if isinstance(node, dict) and {"from", "to"} <= set(node):

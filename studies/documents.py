@@ -1,4 +1,4 @@
-"""A study file's content as nested tables: reading it, and changing its keys."""
+"""A study file's content as nested tables: reading it, writing it, and changing its keys."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomlkit
 
 from curricula import InputError
 from simnet import files
@@ -26,10 +27,35 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
+def dumps(document: dict[str, Any]) -> str:
+    """TOML that reads back in the same order, which tasks, levels and factors depend on."""
+
+    def inline(value: Any) -> Any:
+        if isinstance(value, dict):
+            (table := tomlkit.inline_table()).update({key: inline(each) for key, each in value.items()})
+            return table
+        if isinstance(value, list):
+            (array := tomlkit.array()).extend(map(inline, value))
+            return array.multiline(len(array.as_string()) > 100)
+        return value
+
+    def section(table: dict[str, Any]) -> dict[str, Any]:
+        """TOML puts sections after plain values, so a table that comes before one of those is written inline."""
+        last = max((i for i, value in enumerate(table.values()) if not isinstance(value, dict)), default=-1)
+        return {key: section(value) if i > last else inline(value) for i, (key, value) in enumerate(table.items())}
+
+    def top(value: Any) -> Any:
+        if value and isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            return list(map(section, value))  # as [[claims]], to which a user can add
+        return section(value) if isinstance(value, dict) else inline(value)
+
+    return tomlkit.dumps({key: top(value) for key, value in document.items()})
+
+
 def settings_hash(document: dict[str, Any]) -> str:
     """Of all that shapes a folder's tables, as opposed to their presentation."""
     keys = (*design.SETTINGS, *design.NAMED, "factors", "exclude")
-    return files.fingerprint({key: document[key] for key in keys if key in document})
+    return files.fingerprint(json.dumps({key: document[key] for key in keys if key in document}, default=str))
 
 
 def plain(value: Any) -> Any:
@@ -49,7 +75,7 @@ def plain(value: Any) -> Any:
 
 def changed(document: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     """With a new value for a dotted key."""
-    if key in ("replications", "seed"):
+    if key == "replications":
         return _everywhere(document, key, value)
     path = tuple(key.split("."))
     if level := next(design.overriders(document, path), None):

@@ -72,8 +72,9 @@ def matching(table: pd.DataFrame, where: schema.Selection) -> np.ndarray:
         if name not in table:
             raise NotRun(str(checks.unknown("factor", name, table)))
         if isinstance(wanted, dict):
-            if table[name].dtype.kind not in "iuf" or not set(wanted) <= {"at_least", "at_most"}:
-                raise NotRun(f"a range needs a column of numbers, and at_least or at_most: {name} = {wanted}")
+            bounds = all(key in ("at_least", "at_most") and isinstance(end, int | float) for key, end in wanted.items())
+            if table[name].dtype.kind not in "iuf" or not bounds:
+                raise NotRun(f"a range needs a column of numbers, and numbers at_least or at_most: {name} = {wanted}")
             keep &= table[name].between(wanted.get("at_least", -np.inf), wanted.get("at_most", np.inf)).to_numpy()
         else:
             values = wanted if isinstance(wanted, list) else [wanted]
@@ -148,7 +149,8 @@ class Results:
                 raise InputError(f"{self.folder} has been run into since it was loaded: load it again")
         with self._reading("history.parquet") as path:
             columns = pq.read_schema(path).names
-            filters = [(checks.one_of("column", name, columns), "in", np.ravel(each)) for name, each in values.items()]
+            listed = {name: list(each) if pd.api.types.is_list_like(each) else [each] for name, each in values.items()}
+            filters = [(checks.one_of("column", name, columns), "in", each) for name, each in listed.items()]
             try:
                 return pd.read_parquet(path, filters=filters or None)
             except (TypeError, NotImplementedError):

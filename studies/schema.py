@@ -129,6 +129,7 @@ class Figure(Quantity):
             raise InputError(f"a figure of kind {self.kind!r} needs {name}, the name of a factor")
         if self.kind in ("spread", "heatmap") and len(self.measures) > 1:
             raise InputError(f"a figure of kind {self.kind!r} takes one measure")
+        checks.names("x, y, lines and panels", [each for each in (self.x, self.y, *self.lines, *self.panels) if each])
         return self
 
 

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import filelock
 import numpy as np
-import tomli_w
 
 from curricula import InputError
 from simnet import files
@@ -116,7 +115,7 @@ class Store:
         for partial in self.folder.rglob(f"*{files.PARTIAL}"):
             partial.unlink()
         document = self._with_own_data(self.study.document)
-        text = tomli_w.dumps(document)
+        text = documents.dumps(document)
         self._hashes = {"study": files.fingerprint(text.encode()), "settings": documents.settings_hash(document)}
         found = files.fingerprint(path.read_bytes()) if path.exists() else None
         if found not in (None, earlier.get("study"), self._hashes["study"]):

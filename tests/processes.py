@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 ROOT = Path(__file__).parent.parent
 WITHOUT_AVX512 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
@@ -13,7 +13,7 @@ COMMAND = [sys.executable, "-c", "from studies.cli import main; main()"]
 
 
 def write(folder, study):
-    (folder / "study.toml").write_text(tomli_w.dumps(study), encoding="utf-8")
+    (folder / "study.toml").write_text(tomlkit.dumps(study), encoding="utf-8")
     return folder / "study.toml"
 
 

@@ -78,7 +78,7 @@ def _scratch(layout: Layout, lessons: int, scores: int) -> Scratch:
         np.zeros(16, np.int32),
         np.zeros((layout.networks, scores, len(MEASURES))),
         np.zeros(layout.shape.size * ewc),
-        np.zeros((3, *[max(sizes[1:]) * ewc] * 2)),
+        np.zeros((3, max(sizes[1:-1]) * ewc, sizes[-1])),
     )
 
 

@@ -49,7 +49,7 @@ def _add_pattern(machine: Machine, material: Material, scratch: Scratch, lane: i
     """
     space, sizes, step, row = scratch.space, machine.sizes, machine.networks, material.lessons[lesson]
     # A Jacobian is (unit, output). That of the outputs themselves is diagonal, and is kept in one row.
-    upper, lower, importance = scratch.jacobians[0], scratch.jacobians[1], scratch.jacobians[2, 0]
+    upper, lower, importance = scratch.jacobians[0], scratch.jacobians[1], scratch.jacobians[2].reshape(-1)
     outputs, top, end = sizes[-1], len(sizes) - 2, len(scratch.fisher)
     for k in range(outputs):
         a = space[machine.activity[-1] + k * step + lane]

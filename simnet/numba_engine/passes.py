@@ -1,7 +1,7 @@
 """The forward and backward passes, as vector code for one design."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from simnet.numba_engine import layout as at
@@ -172,7 +172,7 @@ class Passes:
 
         return update
 
-    def backward(self, deltas: list[int], frame: Frame) -> None:
+    def backward(self, deltas: Sequence[Offset], frame: Frame) -> None:
         """From the outputs' deltas, the last of `deltas`, to all the others."""
         layout, space = self.layout, self.space
         for index in range(len(layout.layers) - 1, 0, -1):
@@ -183,7 +183,7 @@ class Passes:
                 message = fold(sums + [self.zero] * (layout.units - count), layout.networks)
                 space[deltas[index - 1] + block * WIDTH] = message * (activity * (1.0 - activity))
 
-    def _sent_back(self, layer: Layer, row: Offset, deltas: int) -> Vector:
+    def _sent_back(self, layer: Layer, row: Offset, deltas: Offset) -> Vector:
         """A row's weights times the deltas, summed but for a last `fold`.
 
         However many networks share a vector, column `j` goes to partial sum `j % 16`, and then the upper half of the

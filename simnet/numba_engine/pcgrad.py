@@ -8,7 +8,7 @@ import itertools
 
 from simnet.numba_engine import layout as at
 from simnet.numba_engine.passes import Frame, Passes
-from simnet.numba_engine.vector import Register, Vector, fold
+from simnet.numba_engine.vector import Register, Vector, fold, loop
 
 MAX_GROUPS = 8
 _NEGLIGIBLE = 1e-30
@@ -17,7 +17,9 @@ _NEGLIGIBLE = 1e-30
 
 def project(passes: Passes, frame: Frame) -> None:
     layout, space, top = passes.layout, passes.space, passes.layout.layers[-1]
-    for members, messages in zip(layout.members, layout.messages):
+    for group in loop(passes.builder, len(layout.members), unroll=2):
+        members = layout.members[0] + group * (layout.members[1] - layout.members[0])
+        messages = [first + group * (second - first) for first, second in zip(*layout.messages[:2])]
         for span in passes.each_vector(top):
             space[messages[-1] + span] = space[layout.delta[-1] + span] * space[members + span]
         passes.backward(messages, frame)

@@ -54,7 +54,7 @@ class Vector:
     value: Any
 
     def _lift(self, other: "Vector | float") -> Any:
-        return other.value if isinstance(other, Vector) else ir.Constant(_FLOATS, [_F32(float(other))] * WIDTH)
+        return other.value if isinstance(other, Vector) else constant(self.builder, other).value
 
     def _apply(self, operation: str, left: "Vector | float", right: "Vector | float") -> "Vector":
         return Vector(self.builder, getattr(self.builder, operation)(self._lift(left), self._lift(right)))
@@ -163,9 +163,8 @@ class Register:
         self._builder.store(vector.value, self._slot)
 
 
-def constant(builder: Any, values: float | Sequence[float]) -> Vector:
-    lanes = values if isinstance(values, Sequence) else [values] * WIDTH
-    return Vector(builder, ir.Constant(_FLOATS, [_F32(float(each)) for each in lanes]))
+def constant(builder: Any, value: float) -> Vector:
+    return Vector(builder, ir.Constant(_FLOATS, [_F32(float(value))] * WIDTH))
 
 
 def loop(builder: Any, count: Offset, unroll: int = 1) -> Iterator[Offset]:

@@ -13,6 +13,7 @@ from studies.report import figures, sections
 from studies.results import NotRun, Results, write_csv
 
 _TABLES = ("summary", "claims", "comparisons", "prediction", "agreement")
+_FIGURE_LIST = ".simnet-figures"
 
 
 def write_report(results: Results) -> list[str]:
@@ -27,10 +28,6 @@ def write_report(results: Results) -> list[str]:
     with contextlib.suppress(NotRun):
         tables.append(prediction.prediction(results))
         tables.append(prediction.agreement(results))
-    remove_report(folder)
-    for name, table in zip(_TABLES, tables):
-        if len(table):
-            write_csv(folder / f"{name}.csv", table)
     specs = results.presentation.figures or figures.defaults(results)
     drawn = [figures.draw(results, spec, number) for number, spec in enumerate(specs, 1)]
     template = jinja2.Template((Path(__file__).parent / "page.html").read_text(encoding="utf-8"), autoescape=True)
@@ -44,15 +41,23 @@ def write_report(results: Results) -> list[str]:
         provenance=results.provenance,
         source=source.read_text(encoding="utf-8"),
     )
+    remove_report(folder)  # only now, so that a failure above leaves the earlier report whole
+    images = {f"{each.stem}.{suffix}": image for each in drawn for suffix, image in each.images.items()}
+    files.write_text(folder / _FIGURE_LIST, "\n".join(images))
+    for name, image in images.items():
+        with files.replacing(folder / name) as partial:
+            partial.write_bytes(image)
+    for name, table in zip(_TABLES, tables):
+        if len(table):
+            write_csv(folder / f"{name}.csv", table)
     files.write_text(folder / "report.html", page)
-    return [f"Figure {each.title!r}. {each.caption}" for each in drawn if not each.image]
+    return [f"Figure {each.title!r}. {each.caption}" for each in drawn if not each.images]
 
 
 def remove_report(folder: Path) -> None:
     """The page, its tables and its own figures, but no others."""
     names = [f"{name}.csv" for name in _TABLES]
     with contextlib.suppress(FileNotFoundError):
-        stems = re.findall(r"Saved as (figures/[\w-]+)\.png", (folder / "report.html").read_text("utf-8"))
-        names += [f"{stem}.{suffix}" for stem in stems for suffix in ("png", "svg")]
-    for name in (*names, "report.html"):
+        names += re.findall(r"^figures/[\w-]+\.(?:png|svg)$", (folder / _FIGURE_LIST).read_text("utf-8"), re.M)
+    for name in ("report.html", *names, _FIGURE_LIST):
         (folder / name).unlink(missing_ok=True)

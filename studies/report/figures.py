@@ -1,4 +1,4 @@
-"""Which figures a report has, and each as files."""
+"""Which figures a report has, and drawing each."""
 
 import base64
 import io
@@ -6,7 +6,6 @@ import re
 import warnings
 from typing import NamedTuple
 
-from simnet import files
 from studies import schema
 from studies.results import NotRun, Results
 
@@ -14,9 +13,13 @@ from studies.results import NotRun, Results
 class Drawn(NamedTuple):
     title: str
     caption: str
-    image: str = ""
-    """A PNG in base 64. Empty if the figure could not be drawn."""
-    file: str = ""
+    stem: str
+    images: dict[str, bytes]
+    """By suffix. Empty if the figure could not be drawn."""
+
+    @property
+    def inline(self) -> str:
+        return base64.b64encode(self.images["png"]).decode()
 
 
 def defaults(results: Results) -> list[schema.Figure]:
@@ -82,14 +85,11 @@ def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
         try:
             figure = painters[spec.kind](results, spec)
         except NotRun as error:
-            return Drawn(spec.title, f"Not drawn: {error}.")
+            return Drawn(spec.title, f"Not drawn: {error}.", stem, {})
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # or each format would lay it out again
         figure.savefig(images["png"], format="png", pil_kwargs={"compress_level": 3})
         figure.savefig(images["svg"], format="svg", metadata={"Date": None})
-    for suffix, image in images.items():
-        with files.replacing(results.folder / f"{stem}.{suffix}") as partial:
-            partial.write_bytes(image.getvalue())
     thinned = dict.fromkeys(str(each.message) for each in caught if each.category is canvas.Thinned)
     caption = " ".join(filter(None, [spec.caption, _CAPTIONS.get(spec.kind), *thinned]))
-    return Drawn(spec.title, caption, base64.b64encode(images["png"].getvalue()).decode(), stem)
+    return Drawn(spec.title, caption, stem, {suffix: image.getvalue() for suffix, image in images.items()})

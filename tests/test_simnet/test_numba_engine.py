@@ -121,6 +121,12 @@ def test_remedies_at_zero_strength_change_nothing(retina):
     assert np.array_equal(weights(Backprop()), weights(zero, add_units=0, freeze=[], lesion=[]))
 
 
+def test_ewc_fits_in_memory_beside_a_very_wide_layer():
+    env, plan = random_environment(np.random.default_rng(9), 2, 2, (1, 1)), [Phase("t0", 1), Phase("t1", 1)]
+    run = simnet.train(env, simnet.nonmodular(100_000), plan, rule=Backprop(ewc=1, spread=0.01))
+    assert (run.final["status"] == "ok").all()
+
+
 def test_zero_gradients_give_no_nan(retina):
     plan, rule = [Phase("what", 3), Phase(None, 3)], Backprop(pcgrad=1, ewc=1, spread=0)
     assert np.isfinite(simnet.train(retina, simnet.nonmodular(18), plan, rule=rule).outcome.weights).all()

@@ -1,18 +1,21 @@
 import errno
 import shutil
+import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import evolve
 import simnet
 import studies
 from curricula import InputError, Phase
 from simnet import files
-from studies import conditions, planning, running, store
+from studies import conditions, documents, planning, running, store
 from studies.report import write_report
 from tests.samples import study
 
@@ -61,6 +64,38 @@ def test_a_folders_study_file_and_report_never_mislead(tmp_path):
     run(described | {"replications": 9}, tmp_path)
     assert [each.read_text() for each in tmp_path.glob("study-edited-*.toml")] == [edited]
     assert not any((tmp_path / name).exists() for name in ("report.html", "summary.csv", "figures/01-t.png"))
+
+
+def test_a_report_that_fails_leaves_the_earlier_one(tmp_path, monkeypatch):
+    results = studies.run(study(figures=[{"kind": "error-signal", "title": "t"}]), tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    monkeypatch.setattr("studies.report.learning.error_signal", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        write_report(results)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+KEYS, SCALARS = (
+    st.text(max_size=4),
+    st.integers(-9, 9) | st.floats(allow_nan=False) | st.text(max_size=9) | st.booleans(),
+)
+VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4))
+
+
+@settings(max_examples=300)
+@given(st.dictionaries(KEYS, VALUES, max_size=4))
+def test_a_stored_study_reads_back_in_its_own_order(document):
+    back = tomllib.loads(documents.dumps(document))
+    assert {key: repr(value) for key, value in back.items()} == {key: repr(value) for key, value in document.items()}
+
+
+def test_a_folder_resumes_from_its_own_study_whose_tasks_take_both_forms(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z\n0,1,0\n1,0,0\n1,1,1\n")
+    environment = {"file": tmp_path / "a.csv", "inputs": "x", "tasks": {"y": {"columns": "y"}, "z": "z"}}
+    first = run(
+        {"environment": environment, "architecture": {"hidden": 2}, "curriculum": [{"epochs": 1}]}, tmp_path / "a"
+    )
+    assert run(tmp_path / "a", tmp_path / "a").final.equals(first.final)
 
 
 def test_conditions_that_were_added_and_interrupted_can_be_dropped(tmp_path):

@@ -67,6 +67,21 @@ def test_a_change_that_a_level_would_undo_is_refused(key, right):
     assert studies.read(study(), set={right: 5}).conditions[0].job.key != studies.read(study()).conditions[0].job.key
 
 
+def test_factors_that_overlap_only_in_part_are_allowed():
+    rules = {"default": {}, "paper": {"rate": 0.4}, "slow": {"rate": [0.1, 0.2]}}
+    assert len(studies.read(study(learning={"rate": 0.4}, rules=rules)).conditions) == 16
+    assert studies.read(study(factors={"sample": {"usual": {}, "large": {"replications": 50}}}), replications=2)
+    with pytest.raises(InputError, match=r"set factors\.run\.again\.seed$"):
+        studies.read(study(factors={"run": {"first": {}, "again": {"seed": 2}}}), seed=5)
+
+
+def test_a_date_can_pick_rows(tmp_path):
+    (tmp_path / "a.csv").write_text("day,x,y\n2020-01-01,0,1\n2020-01-01,1,0\n2020-01-02,1,1\n")
+    lines = ['environment = { file = "a.csv", inputs = "x", tasks.y = { columns = "y", rows = { day = 2020-01-01 } } }']
+    (tmp_path / "a.toml").write_text("\n".join([*lines, "architecture.hidden = 2", "curriculum = [{ epochs = 1 }]"]))
+    assert len(studies.run(tmp_path / "a.toml").final) == 20
+
+
 def test_epochs_of_a_one_phase_shorthand_are_swept():
     read = studies.read(study(curricula={"c": {"simultaneous": ["what"], "epochs": [1, 2]}}))
     assert [each.job.cohort.curriculum.epochs for each in read.conditions] == [1, 2, 1, 2]
@@ -79,7 +94,8 @@ def test_a_report_follows_its_study_file(tmp_path):
     first = study(claims=[{"text": "c", "at_most": 1, **each} for each in odd], figures=[figure])
     assert studies.run(first, tmp_path).claims["verdict"].tolist() == ["not judged"] * 4
     (tmp_path / "figures/01-mine.png").touch()
-    studies.run(study(figures=[figure | {"title": "new"}]), tmp_path)
+    for _ in range(2):
+        studies.run(study(figures=[figure | {"title": "new"}], description="Saved as figures/01-mine.png"), tmp_path)
     assert not (tmp_path / "claims.csv").exists()
     assert {path.stem for path in tmp_path.glob("figures/*")} == {"01-mine", "01-new"}
 
@@ -140,6 +156,11 @@ def test_exclusion_takes_the_networks_that_share_initial_weights():
         ({"factors": RATES, "curricula": {"c": [{"learning": {"rate": 0.2}}]}}, "r makes no difference"),
         ({"factors": RATES, "evolution": {"genes": {"learning": {}}}}, "r makes no difference"),
         ({"evolution": {"tournament": [2, 4]}}, "tournament makes no difference"),
+        ({"evolution": {"selection": "nsga2", "elite": [0, 2]}}, "elite makes no difference"),
+        ({"evolution": {"genes": {"schedule": {}}}}, "curriculum makes no difference"),
+        ({"evolution": {"genes": {"learning": {}}}, "curricula": {"c": [{"learning": {"rate": 1}}]}}, "cannot evolve"),
+        ({"rules": {"a": {"rate": [0.1, 0.2]}}, "factors": RATES}, "learning.rate is swept, but"),
+        ({"figures": [{"kind": "heatmap", "title": "t", "x": "rate", "y": "rate"}]}, "one thing twice"),
         ({"evolution": {}, "engine": "torch"}, "Numba engine"),
         ({"diagnostics": {"early": 50}}, "after the last epoch"),
         ({"diagnostics": {"along": ["forgetting"]}}, "whole run"),
