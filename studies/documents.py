@@ -28,28 +28,33 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def dumps(document: dict[str, Any]) -> str:
-    """TOML that reads back in the same order, which tasks, levels and factors depend on."""
-
-    def inline(value: Any) -> Any:
-        if isinstance(value, dict):
-            (table := tomlkit.inline_table()).update({key: inline(each) for key, each in value.items()})
-            return table
-        if isinstance(value, list):
-            (array := tomlkit.array()).extend(map(inline, value))
-            return array.multiline(len(array.as_string()) > 100)
-        return value
-
-    def section(table: dict[str, Any]) -> dict[str, Any]:
-        """TOML puts sections after plain values, so a table that comes before one of those is written inline."""
-        last = max((i for i, value in enumerate(table.values()) if not isinstance(value, dict)), default=-1)
-        return {key: section(value) if i > last else inline(value) for i, (key, value) in enumerate(table.items())}
-
-    def top(value: Any) -> Any:
+    """TOML whose tables read back in the same order, which tasks, levels and factors depend on."""
+    written = tomlkit.document()
+    for key, value in document.items():
         if value and isinstance(value, list) and all(isinstance(each, dict) for each in value):
-            return list(map(section, value))  # as [[claims]], to which a user can add
-        return section(value) if isinstance(value, dict) else inline(value)
+            written[key] = tomlkit.items.AoT(list(map(_section, value)))  # as [[claims]], to which a user can add
+        else:
+            written[key] = _section(value) if isinstance(value, dict) else _inline(value)
+    return written.as_string()
 
-    return tomlkit.dumps({key: top(value) for key, value in document.items()})
+
+def _section(table: dict[str, Any]) -> Any:
+    """TOML puts sections after plain values, so a table that comes before one of those is written inline."""
+    last = max((i for i, value in enumerate(table.values()) if not isinstance(value, dict)), default=-1)
+    section = tomlkit.table()
+    for i, (key, value) in enumerate(table.items()):
+        section[key] = _section(value) if i > last else _inline(value)
+    return section
+
+
+def _inline(value: Any) -> Any:
+    if isinstance(value, dict):
+        (table := tomlkit.inline_table()).update({key: _inline(each) for key, each in value.items()})
+        return table
+    if isinstance(value, list):
+        (array := tomlkit.array()).extend(map(_inline, value))
+        return array.multiline(len(array.as_string()) > 100)
+    return value
 
 
 def settings_hash(document: dict[str, Any]) -> str:

@@ -148,7 +148,9 @@ class Legend:
     def draw(self, figure: Figure) -> Figure:
         if len(self.handles) > 1:
             across = max(1, int(figure.get_figwidth() * 14) // (max(map(len, self.handles)) + 8))
-            figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(self.handles) / across))
+            rows = math.ceil(len(self.handles) / across)
+            across = math.ceil(len(self.handles) / rows)
+            figure.set_figheight(figure.get_figheight() + 0.18 * rows)
             figure.legend(list(self.handles.values()), list(self.handles), loc="outside lower center", ncols=across)
         return figure
 

@@ -130,7 +130,9 @@ def claims(results: Results, details: bool) -> Iterator[Section]:
     rows = []
     for claim in results.claims[results.claims["kind"] == "claim"].itertuples():
         brief = f"{claim.verdict}: {claim.detail}" if claim.verdict == "not judged" else claim.verdict
-        rows.append([claim.source, claim.verdict, claim.detail] if details else [claim.source, brief])
+        rows.append(
+            [claim.source, claim.verdict, claim.detail.replace("; ", "\n")] if details else [claim.source, brief]
+        )
     if rows:
         yield Section("Claims", ["claim", "verdict", *["ours"] * details], rows)
 
