@@ -53,18 +53,18 @@ class Arrangement:
         weights = [rows * vectors for (rows, _), vectors in zip(shape.blocks, layers)]
         dense = sum(weights[self.sparse :])
         chunks = padded(2 * layers[0] * units) // WIDTH * networks * self.sparse
-        visited = chunks * ((self.inputs_on or 0) + shape.controls + 1)
+        visited = chunks * ((self.inputs_on or 0) + (shape.controls + 1) / 2)  # fixed rows need no look-up
         mispredicted = networks * ((self.inputs_on or 0) > SHORT_LIST)
         footprint = 4 * WIDTH * (2 * dense + chunks * shape.blocks[0][0])
         missed = min(max(footprint - 32_000, 0) / 24_000, 1) + 2.8 * min(footprint / 1e6, 1)  # in level 1, and level 2
         return (
             (3 + 0.5 * missed) * dense
-            + (3 + 0.7 * missed) * visited
+            + (3 + 0.35 * missed) * visited
             + 1.5 * sum(weights[1:])
             + 9 * sum(layers)
             + 50 * len(layers)
-            + 50 * mispredicted
-            + shuffles * (3.3 * chunks + 0.55 * inputs * (not self.sparse) + 1.1 * layers[-1])
+            + 70 * mispredicted
+            + shuffles * (4.3 * chunks + 0.55 * inputs * (not self.sparse) + 1.1 * layers[-1])
         )
 
 

@@ -63,7 +63,7 @@ class Passes:
         """`held` adds EWC's penalty."""
         self.held = held
         self.builder, self.layout, self.design, self.space = builder, layout, layout.design, space
-        self.zero, self.one = constant(builder, 0), constant(builder, 1)
+        self.zero, self.one = constant(builder, -0.0), constant(builder, 1)  # adding -0 compiles to nothing
 
     def setting(self, which: int) -> Vector:
         return self.space.repeated(which * WIDTH, self.layout.networks)  # both halves can then share an AVX2 register

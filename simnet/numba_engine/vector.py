@@ -186,20 +186,44 @@ def blocks(builder: Any, total: int, size: int, unroll: int = 1) -> Iterator[tup
 
 
 def interleave(rows: Sequence[Vector]) -> list[Vector]:
-    """Transpose: the result's lanes run through all the rows' first elements, then their second, and so on."""
-    if len(rows) == 1:
-        return list(rows)
-    zipped = [i // 2 + WIDTH * (i % 2) for i in range(2 * WIDTH)]
-    pairs = zip(interleave(rows[::2]), interleave(rows[1::2]))
-    return [even.pick(odd, half) for even, odd in pairs for half in (zipped[:WIDTH], zipped[WIDTH:])]
+    """Transpose: the result's lanes run through all the rows' first elements, then their second, and so on.
+
+    Lanes move within their fours, and then whole fours move, since AVX2 is slow at any other shuffle.
+    """
+    fours = [_zip(rows[i : i + 4], 1, 4) for i in range(0, len(rows), 4)]
+    return _zip([vector for same in zip(*fours) for vector in same], 4, WIDTH)
 
 
 def deinterleave(vectors: Sequence[Vector]) -> list[Vector]:
     """The inverse of `interleave`."""
+    fours, count = _unzip(vectors, 4, WIDTH), max(1, len(vectors) // 4)
+    return [row for i in range(count) for row in _unzip(fours[i::count], 1, 4)]
+
+
+def _zipped(grain: int, span: int) -> list[int]:
+    """The lanes of two vectors in turn, `grain` at a time: from the lower half of each `span`, then from the upper."""
+    return [
+        source + start + half + at + lane
+        for half in (0, span // 2)
+        for start in range(0, WIDTH, span)
+        for at in range(0, span // 2, grain)
+        for source in (0, WIDTH)
+        for lane in range(grain)
+    ]
+
+
+def _zip(rows: Sequence[Vector], grain: int, span: int) -> list[Vector]:
+    if len(rows) == 1:
+        return list(rows)
+    lanes, pairs = _zipped(grain, span), zip(_zip(rows[::2], grain, span), _zip(rows[1::2], grain, span))
+    return [even.pick(odd, half) for even, odd in pairs for half in (lanes[:WIDTH], lanes[WIDTH:])]
+
+
+def _unzip(vectors: Sequence[Vector], grain: int, span: int) -> list[Vector]:
     if len(vectors) == 1:
         return list(vectors)
-    pairs = list(zip(vectors[::2], vectors[1::2]))
-    evens, odds = (deinterleave([a.pick(b, range(first, 2 * WIDTH, 2)) for a, b in pairs]) for first in (0, 1))
+    lanes, pairs = list(map(_zipped(grain, span).index, range(2 * WIDTH))), list(zip(vectors[::2], vectors[1::2]))
+    evens, odds = (_unzip([a.pick(b, own) for a, b in pairs], grain, span) for own in (lanes[:WIDTH], lanes[WIDTH:]))
     return [row for pair in zip(evens, odds) for row in pair]
 
 

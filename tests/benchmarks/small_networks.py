@@ -87,7 +87,7 @@ def beside_peers(chosen):
         seconds = best(ours, 3 if count > 4 else 20) / count  # between the peers, since a machine's speed drifts
         jax = peers.jax(*work, remedy)
         gains.append(np.nanmin([fann, jax]) / seconds)
-        row(name, count, 1e3 * seconds, 1e3 * fann, 1e3 * jax, gains[-1])
+        row(name, count, 1e3 * seconds, "none" if remedy else 1e3 * fann, 1e3 * jax, gains[-1])
     return gains
 
 
