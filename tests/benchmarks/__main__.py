@@ -15,6 +15,7 @@ SECTIONS = {
     "scaling": "small_networks",
     "evolution": "small_networks",
     "interfaces": "whole_studies",
+    "fixed_costs": "whole_studies",
     "large": "whole_studies",
     "cluster": "whole_studies",
     "mnist": "multitask",

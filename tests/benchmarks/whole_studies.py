@@ -80,14 +80,17 @@ def interfaces():
                     best(lambda s=study: studies.run(s), 2),
                     command(study)[0],
                 )
-        print()
+
+
+def fixed_costs():
+    with tempfile.TemporaryDirectory() as folder:
         header("Task", "Seconds")
         row("`simnet --help`", best(lambda: processes.simnet("--help")))
         cold = command("what-where", NUMBA_CACHE_DIR=f"{folder}/cache")[0]
         warm, memory = min(command("what-where", NUMBA_CACHE_DIR=f"{folder}/cache") for _ in range(2))
         row(f"`simnet run what-where` ({memory:.2f} GB at its peak)", warm)
         row("Its first compile", cold - warm)
-        shape = BASE | {"replications": 4, "architecture": {"layers": [41, 29]}}
+        shape = BASE | {"replications": 64, "architecture": {"layers": [41, 29]}}
         first, second = (command(shape, NUMBA_CACHE_DIR=f"{folder}/cache")[0] for _ in range(2))
         row("Compiling a new shape", first - second)
         studies.run("what-where", f"{folder}/default")
