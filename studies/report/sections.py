@@ -49,9 +49,9 @@ def census(results: Results) -> str:
 
 def summary(results: Results) -> Section:
     if "generations" in results.names:
-        table = results.networks.drop(columns=["condition", "aae", "mae", "epochs", "fitness"]).dropna(
-            axis=1, how="all"
-        )
+        sound = (results.networks["status"] == "ok").all()
+        dull = ["condition", "aae", "mae", "epochs", "fitness", *(["status"] if sound else [])]
+        table = results.networks.drop(columns=dull).dropna(axis=1, how="all")
         return of_table("Champions, on fresh lives", table)
     table = results.summary()
     if len(table) > MOST_ROWS:
