@@ -1,7 +1,7 @@
 """How to fill the vectors: how many networks share one, and whether the first layer is sparse.
 
 The first makes no difference to any result, so it suits the count of networks. The second changes the rounding, so it
-depends on the shape and the data alone.
+depends on the shape and the data alone. PCGrad's sums do depend on the first, so it always takes the `usual` count.
 """
 
 import functools

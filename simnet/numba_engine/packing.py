@@ -152,12 +152,11 @@ class Packing:
             if len(self.env.groups) > MAX_GROUPS:
                 raise InputError(f"pcgrad takes at most {MAX_GROUPS} response groups, not {len(self.env.groups)}")
             projected = (0, *(columns.stop for columns in self.env.groups.values()))
+        networks = chosen.usual if projected else chosen.networks(len(self.plan.networks), workers)
         return Design(
             self.shape.sizes,
             self.shape.controls,
-            chosen.usual
-            if projected
-            else chosen.networks(len(self.plan.networks), workers),  # PCGrad's sums depend on it
+            networks,
             max(1, *(part.inputs_on[1] for part in self._parts)) if chosen.sparse else 0,
             _tile(),
             masked=tuple(not layer.all() for layer in self.shape.split(free)),

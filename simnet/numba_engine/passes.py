@@ -189,11 +189,8 @@ class Passes:
         However many networks share a vector, column `j` goes to partial sum `j % 16`, and then the upper half of the
         sums is added to the lower until one is left. So every arrangement gives the same bits.
         """
-        networks = self.layout.networks
-        parts, stretch = (
-            [Register(self.zero) for _ in range(min(networks, layer.vectors))],
-            math.lcm(layer.tile, networks),
-        )
+        networks, stretch = self.layout.networks, math.lcm(layer.tile, self.layout.networks)
+        parts = [Register(self.zero) for _ in range(min(networks, layer.vectors))]
         for i, count in blocks(self.builder, layer.vectors, stretch, unroll=_UNROLLED // stretch):
             for first in range(0, count, layer.tile):
                 tile = Tile(layer, i * stretch + first, min(layer.tile, count - first))
@@ -201,9 +198,8 @@ class Passes:
                     part = parts[(first + vector) % networks]
                     part.set(self.space[tile.weight(row, vector)].fma(self.space[place], part.get()))
         sums = [part.get() for part in parts]
-        while (networks := networks // 2) > 0:
-            sums = [
-                each + sums[i + networks] if i + networks < len(sums) else each
-                for i, each in enumerate(sums[:networks])
-            ]
+        while networks := networks // 2:
+            for i, upper in enumerate(sums[networks:]):
+                sums[i] += upper
+            del sums[networks:]
         return sums[0]

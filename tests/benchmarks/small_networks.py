@@ -58,13 +58,10 @@ def drawn_cases():
     """Shapes that nothing was tuned to. Each trains for about as many weight updates as the paper's network."""
     rng = np.random.default_rng(1)
     for _ in range(20):
-        patterns, inputs, *hidden = np.geomspace(1, 300, 1000)[
-            rng.integers([450, 250, 200, 200], [1000, 1000, 750, 750])
-        ]
-        hidden, widths = (
-            [int(size) for size in hidden[: rng.choice([1, 1, 2])]],
-            rng.integers(1, 10, rng.integers(2, 5)),
-        )
+        sizes = np.geomspace(1, 300, 1000)
+        patterns, inputs, *hidden = sizes[rng.integers([450, 250, 200, 200], [1000, 1000, 750, 750])]
+        hidden = [int(size) for size in hidden[: rng.choice([1, 1, 2])]]
+        widths = rng.integers(1, 10, rng.integers(2, 5))
         env, net = made_up(int(patterns), int(inputs), widths, rng.choice([None, 0.15])), simnet.nonmodular(hidden)
         name = f"{'-'.join(map(str, net.shape(env).sizes))}, {env.inputs_on[0]:.0f} on, {len(env)} patterns"
         epochs = max(30, round(2e7 / (net.shape(env).size + 200) / len(env)))
