@@ -11,7 +11,11 @@ Selection = dict[str, Any]
 """Column to a value, to a list of values, or to `{at_least, at_most}`."""
 
 
-_MEAN: Any = pydantic.TypeAdapter(pydantic.StrictFloat | tuple[pydantic.StrictFloat, pydantic.StrictFloat])
+_NUMBER = pydantic.StrictFloat
+_CELLS: dict[str, tuple[pydantic.TypeAdapter, str]] = {
+    "published": (pydantic.TypeAdapter(_NUMBER | tuple[_NUMBER, _NUMBER]), "a mean or [mean, sd]"),
+    "significant": (pydantic.TypeAdapter(pydantic.StrictBool), "true or false"),
+}
 FIGURES = {
     "curves": "measures task where lines panels log",
     "examples": "measures task where log",
@@ -72,7 +76,7 @@ class Table(Quantity):
 
     @pydantic.model_validator(mode="after")
     def _cells_hold_values(self) -> "Table":
-        for field, kind in (("published", _MEAN), ("significant", pydantic.TypeAdapter(pydantic.StrictBool))):
+        for field, (kind, wanted) in _CELLS.items():
             for cell in getattr(self, field):
                 values = [cell[name] for name in self.measures if name in cell]
                 if not values:
@@ -80,7 +84,6 @@ class Table(Quantity):
                 try:
                     list(map(kind.validate_python, values))
                 except pydantic.ValidationError:
-                    wanted = "a mean or [mean, sd]" if field == "published" else "true or false"
                     raise InputError(f"{field} row {cell}: each measure must be {wanted}") from None
         return self
 

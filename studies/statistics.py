@@ -23,14 +23,15 @@ def summarise(table: pd.DataFrame, by: Sequence[str], share: bool = False) -> pd
     """Means with 95% intervals: Student's, or Wilson's for a `share`, whose values are 0 and 1."""
     groups = table.groupby(list(by) or np.zeros(len(table)), sort=False, dropna=False)["value"]
     found = groups.agg(n="count", mean="mean", sd="std", median="median")
-    centre, half = found["mean"], margin(found["sd"], found["n"])
+    mean = found["mean"]
     if share:
         pull = stats.norm.isf(ALPHA / 2) ** 2 / found["n"]
-        half = np.sqrt(pull * centre * (1 - centre) + pull**2 / 4) / (1 + pull)
-        centre = (centre + pull / 2) / (1 + pull)
-    found = found.assign(low=centre - half, high=centre + half)
-    if share:
-        found[["low", "high"]] = found[["low", "high"]].round(12).abs()  # no rounding error beyond 0 or 1
+        centre, half = (mean + pull / 2) / (1 + pull), np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+        low, high = (centre - half).round(12).abs(), (centre + half).round(12)  # no rounding error beyond 0 or 1
+    else:
+        half = margin(found["sd"], found["n"])
+        low, high = mean - half, mean + half
+    found = found.assign(low=low, high=high)
     return found[["n", "mean", "low", "high", "sd", "median"]].reset_index(drop=not by)
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 from curricula import InputError
 from simnet import files
 from studies import documents, prediction
-from studies.report import figures, sections
 from studies.results import NotRun, Results, write_csv
 
 _TABLES = ("summary", "claims", "comparisons", "prediction", "agreement")
@@ -19,6 +18,8 @@ _FIGURE_LIST = ".simnet-figures"
 def write_report(results: Results) -> list[str]:
     """Returns a line about each figure that could not be drawn."""
     import jinja2
+
+    from studies.report import figures, sections  # SciPy takes half a second to import, and a run may not need it
 
     folder, source = results.folder, results.folder / "study.toml"
     settings = documents.settings_hash(documents.read_toml(source))

@@ -81,8 +81,7 @@ def error_signal(results: Results, spec: schema.Figure) -> Figure:
     }
     for label, signal in signals.items():
         legend.plot(axes, label, a, signal, marker="")
-    axes.set(xlim=(0, 1), ylim=(-0.02, 0.2))
-    axes.set(xlabel="activation", ylabel="error signal")
+    axes.set(xlabel="activation", ylabel="error signal", xlim=(0, 1), ylim=(-0.02, 0.2))
     return legend.draw(figure)
 
 
