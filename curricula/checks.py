@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -34,6 +34,13 @@ def flag(field: str, value: Any) -> bool:
     return bool(value)
 
 
+def kinds(function: str, **arguments: tuple[Any, Any]) -> None:
+    """Each of a function's arguments, as (value, the type that it must have)."""
+    for name, (value, kind) in arguments.items():
+        if not isinstance(value, kind):
+            raise InputError(f"{name} cannot be a {type(value).__name__}: see help({function})")
+
+
 def unknown(kind: str, name: Any, known: Iterable[Any]) -> InputError:
     """The error for a name that is not among `known`, with the likeliest correction."""
     names = [str(each) for each in known]
@@ -52,7 +59,11 @@ def one_of(kind: str, name: Any, known: Iterable[Any]) -> Any:
 
 
 def names(field: str, value: Any) -> tuple[str, ...]:
-    """One name or several, without repeats."""
+    """One name or several, without repeats. A set's are sorted, since its own order changes from run to run."""
+    if isinstance(value, Mapping):
+        raise InputError(f"{field} must list names, not map them to values that would be ignored: {dict(value)}")
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
     listed = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not all(isinstance(each, str) and each for each in listed):
         raise InputError(f"{field} must be a name or a list of names, not {value!r}")

@@ -7,7 +7,8 @@ import numpy as np
 
 from curricula import checks
 from curricula.checks import InputError
-from curricula.environment import Environment, Score
+from curricula.coding import Scale
+from curricula.environment import Environment, Score, column_names
 
 MAX_CONTEXTS = 5_000
 
@@ -33,7 +34,7 @@ class CuedEnvironment(Environment):
         test: "CuedEnvironment | None" = None,
         measured: int | None = None,
     ) -> None:
-        self.inputs = checks.matrix("inputs", inputs)
+        self.inputs, self.input_names = checks.matrix("inputs", inputs), column_names(inputs)
         self.features = self._encode("features", features)
         for name, values in self.features.items():
             if values.min() < 0 or values.max() > 1:
@@ -80,9 +81,9 @@ class CuedEnvironment(Environment):
                 raise InputError(f"these tasks make more than {MAX_CONTEXTS:,} contexts: lower max_arity")
         return tuple(contexts)
 
-    def _output_scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _code_targets(self, scale: bool | None) -> tuple[np.ndarray, Scale]:
         binary = all(((rows == 0) | (rows == 1)).all() for rows in np.array_split(self.answers, 64))
-        return np.full(self.n_outputs, binary), np.zeros(self.n_outputs, "f4"), np.ones(self.n_outputs, "f4")
+        return np.full(self.n_outputs, binary), Scale.none(self.n_outputs)
 
     def taught(self, tasks: Collection[str], held_out: bool = False) -> np.ndarray:
         return np.broadcast_to(True, (len(self.part(held_out)), self.n_outputs))
@@ -96,13 +97,27 @@ class CuedEnvironment(Environment):
 class Routing(CuedEnvironment):
     """The stimulus is several images side by side, and each task copies one of them to a response group.
 
-    `inputs` holds the images of one stimulus in a row, in the order of `images`, which names them.
+    `inputs` holds the images of one stimulus in a row, in the order of `images`, which names them. Pixels lie between
+    0 and 1, and are never scaled.
     """
 
     def __init__(
         self, inputs: Any, images: Sequence[str], responses: Sequence[str] = ("left", "right"), **options: Any
     ) -> None:
         super().__init__(inputs, dict.fromkeys(checks.names("images", images)), responses, **options)
+
+    def scaled(self, scale: bool | None) -> Environment:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the views of `inputs`, each of which a pickle would copy."""
+        return super().__getstate__() | {"features": dict.fromkeys(self.features), "targets": None, "answers": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.features = self._encode("features", self.features)
+        self.targets = {task: self.features[feature] for task, feature in self.feature_of.items()}
+        self.answers = self._stack_features()
 
     def _encode(self, field: str, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
         if not columns or self.n_inputs % len(columns):

@@ -37,7 +37,7 @@ class Connections:
     targets: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
-        checks.whole("layer", self.layer, 1)
+        checks.settle(self, layer=checks.whole("layer", self.layer, 1))
         checks.settle(self, sources=_indices("sources", self.sources), targets=_indices("targets", self.targets))
 
 
@@ -56,7 +56,7 @@ class Phase:
     `epochs` is then the cap.
     `arity` is the most tasks cued at once.
     `interleave` presents a pattern once for each of its tasks, instead of teaching them together.
-    `rehearse` names old tasks that are taught on a `share` of their patterns. Each network keeps its own random
+    `rehearse` names old tasks, each taught on a `share` of its patterns. Each network keeps its own random
     sample through the phase, or draws a new one every epoch if `resample` is set.
     `learning` overrides settings of the rule. `freeze` holds weights still during this phase.
     `lesion` removes units or connections for good, and `add_units` widens the last hidden layer, as the phase starts.
@@ -142,6 +142,8 @@ def interleaved(tasks: Sequence[str] | None = None, epochs: int = 300) -> Curric
 
 def sequential(tasks: Sequence[str], epochs: int | Sequence[int], rehearsal: float = 1.0) -> Curriculum:
     """One new task per phase. Earlier tasks go on being taught on a share `rehearsal` of their patterns."""
+    if isinstance(tasks, set | frozenset) or isinstance(epochs, set | frozenset | Mapping):
+        raise InputError("tasks and epochs must be lists, in the order of teaching")
     tasks, share = checks.names("tasks", tasks), checks.number("rehearsal", rehearsal, 0, 1)
     lengths = list(epochs) if isinstance(epochs, Iterable) else [epochs] * len(tasks)
     if len(lengths) != len(tasks):

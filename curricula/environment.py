@@ -1,17 +1,17 @@
 """Stimuli, their features, and the response groups that tasks map them to."""
 
+import copy
 import hashlib
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from curricula import checks
+from curricula import checks, coding
 from curricula.checks import InputError
-
-OFF, ON = 0.1, 0.9
-"""The training values of Rueckl, Cave and Kosslyn (1989), which a logistic unit can reach."""
+from curricula.coding import Scale
 
 
 class Score(NamedTuple):
@@ -26,11 +26,13 @@ class Score(NamedTuple):
 class Environment:
     """Patterns and the tasks to learn on them. Every task is answered at once.
 
-    `targets` maps a task to its rows of numbers, or to a list of labels, which becomes one-hot.
+    `targets` maps a task to its rows of numbers, or to labels (text or a Categorical), which become one-hot.
     `items` maps a task to the rows that it has (a boolean mask); without an entry it has them all.
     `outputs` maps a task to a response group. Tasks with different items may share one.
     `test` holds held-out patterns for the same tasks.
     `measured` keeps measures and diagnostics to the first so many patterns, here and in `test`.
+
+    `inputs` and `targets` keep their own units. Networks see `stimuli`, and learn what is `wanted`: see `scaled`.
     """
 
     cued = False
@@ -47,7 +49,7 @@ class Environment:
         test: "Environment | None" = None,
         measured: int | None = None,
     ) -> None:
-        self.inputs = checks.matrix("inputs", inputs)
+        self.inputs, self.input_names = checks.matrix("inputs", inputs), column_names(inputs)
         self.targets = self._encode("targets", targets)
         self.features = self.targets
         self.tasks = tuple(self.targets)
@@ -68,16 +70,15 @@ class Environment:
             raise InputError(f"{field} must map at least one name to its values")
         self.labels: dict[str, tuple[str, ...]] = {}
         encoded = {}
-        for name in checks.names(field, columns):
-            values = columns[name]
-            if _holds_labels(values):
-                if strays := [i for i, each in enumerate(values) if not isinstance(each, str)]:
-                    raise InputError(
-                        f"{field}[{name!r}] has labels, but {list(values)[strays[0]]!r} at row {strays[0]}"
-                    )
-                found, codes = np.unique(np.asarray(values, dtype=str), return_inverse=True)
-                self.labels[name], values = tuple(found.tolist()), np.eye(len(found))[codes]
-            encoded[name] = checks.matrix(f"{field}[{name!r}]", values, len(self))
+        for name in checks.names(field, list(columns)):
+            values, place = columns[name], f"{field}[{name!r}]"
+            if (words := _labels(place, values)) is not None:
+                labels, codes = np.unique(words, return_inverse=True)
+                self.labels[name] = tuple(map(str, labels.tolist()))
+                values = coding.one_hot(place, codes, self.labels[name])
+            elif column_names(values):
+                self.labels[name] = column_names(values)
+            encoded[name] = checks.matrix(place, values, len(self))
         return encoded
 
     def _rows_of(self, task: str, rows: Any) -> np.ndarray:
@@ -113,26 +114,53 @@ class Environment:
             for what in ("n_inputs", "tasks", "groups", "contexts"):
                 if getattr(test, what, None) != getattr(self, what):
                     raise InputError(f"test must be an environment with the same {what}: {getattr(self, what)}")
+            if test.input_names and self.input_names and test.input_names != self.input_names:
+                raise InputError(f"test must have the same input columns, in the same order: {self.input_names}")
             for name, labels in test.labels.items():
                 if labels != self.labels.get(name, labels):
                     raise InputError(f"test must use the same labels for {name!r}: {self.labels[name]}")
-        self.binary, self.offset, self.span = self._output_scales()
+        self.binary, target_scale = self._code_targets(False)
+        self._take_scales(Scale.none(self.n_inputs), target_scale)
         for held_out in self.parts:
             for score in self.scores(held_out):
                 if not len(score.rows):
                     raise InputError(f"measured={measured} leaves task {score.name!r} without a pattern")
 
-    def _output_scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        binary, offset, span = (np.zeros(self.n_outputs, kind) for kind in (bool, np.float32, np.float32))
+    def _code_targets(self, scale: bool | None) -> tuple[np.ndarray, Scale]:
+        """Which outputs are 0/1, and every output's scale."""
+        binary, result = np.zeros(self.n_outputs, bool), Scale.none(self.n_outputs)
         for group, columns in self.groups.items():
-            values = [self.targets[task][self.items[task]] for task in self.tasks if self.group_of[task] == group]
-            stacked = np.concatenate(values)
-            low, high = stacked.min(0), stacked.max(0)
-            binary[columns], span[columns] = ((stacked == 0) | (stacked == 1)).all(), 1
-            if low.min() < 0 or high.max() > 1:  # out of a logistic unit's reach, so map the range onto OFF..ON
-                span[columns] = np.where(high > low, high - low, 1) / (ON - OFF)
-                offset[columns] = low - OFF * span[columns]
-        return binary, offset, span
+            tasks = [task for task in self.tasks if self.group_of[task] == group]
+            stacked = np.concatenate([self.targets[task][self.items[task]] for task in tasks])
+            binary[columns] = ((stacked == 0) | (stacked == 1)).all()
+            result.offset[columns], result.span[columns] = coding.target_scale(stacked, scale)
+        return binary, result
+
+    def _take_scales(self, inputs: Scale, targets: Scale) -> None:
+        """Held-out patterns are scaled as the training patterns are."""
+        self.input_scale, self.target_scale = inputs, targets
+        self.stimuli = inputs.activities(self.inputs)
+        self.test = self.test and self.test.rescaled(inputs, targets)
+        self._scaled: dict[bool | None, Environment] = {}
+        for name in ("digest", "inputs_on", "input_power", "constant_sse"):
+            self.__dict__.pop(name, None)
+
+    def scaled(self, scale: bool | None) -> "Environment":
+        """The same patterns, on the scales that this setting of a rule's `scale` gives them."""
+        if scale not in self._scaled:
+            self._scaled[scale] = self.rescaled(coding.input_scale(self.inputs, scale), self._code_targets(scale)[1])
+        return self._scaled[scale]
+
+    def rescaled(self, inputs: Scale, targets: Scale) -> "Environment":
+        """The same patterns on other scales, such as those on which some networks have already learned."""
+        if all(map(np.array_equal, (*inputs, *targets), (*self.input_scale, *self.target_scale))):
+            return self
+        other = copy.copy(self)
+        other._take_scales(inputs, targets)
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_scaled": {}}
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -161,7 +189,7 @@ class Environment:
         routes = self.routes[context]
         answers = self.part(held_out).answers[rows][:, routes]
         answers[:, routes < 0] = 0
-        return (answers.reshape(len(answers), -1) - self.offset) / self.span
+        return self.target_scale.activities(answers.reshape(len(answers), -1))
 
     def taught(self, tasks: Collection[str], held_out: bool = False) -> np.ndarray:
         """Which (pattern, output) cells get a teaching signal when these tasks are taught."""
@@ -183,25 +211,41 @@ class Environment:
         order = [first, second, *(name for name in self.features if name not in (first, second))]
         rows = np.flatnonzero(self.complete)
         codes = np.stack([self.codes[name][rows] for name in order], axis=1)
-        cells: dict[tuple[int, ...], list[int]] = {}
-        for row, code in zip(rows.tolist(), codes.tolist()):
-            cells.setdefault(tuple(code), []).append(row)
+        cells: dict[tuple[int, int, bytes], list[int]] = {}
+        rest = [each.tobytes() for each in codes[:, 2:]]
+        values = codes[:, :2].tolist()
+        for row, (a, b), others in zip(rows.tolist(), values, rest):
+            cells.setdefault((a, b, others), []).append(row)
         found: list[list[int]] = []
         attempts = rng.integers(len(rows), size=(20 * draws, 2)) if len(rows) else np.zeros((0, 2), int)
-        for one, other in attempts:
-            (a, b, *rest), (c, d, *_) = codes[one].tolist(), codes[other].tolist()
-            corners = [cells.get((i, j, *rest), []) for i in (a, c) for j in (b, d)]
+        sharing = Counter(rest)
+        able = np.array([sharing[each] >= 4 for each in rest], bool)  # most attempts fail here, where features are many
+        for one, other in attempts[able[attempts[:, 0]]].tolist():
+            (a, b), (c, d) = values[one], values[other]
+            corners = [cells.get((i, j, rest[one]), []) for i in (a, c) for j in (b, d)]
             if a != c and b != d and all(corners):
                 found.append([corner[int(u * len(corner))] for corner, u in zip(corners, rng.random(4))])
             if len(found) == draws:
                 break
-        return self.inputs[np.array(found, np.int64).reshape(-1, 2, 2)]
+        return self.stimuli[np.array(found, np.int64).reshape(-1, 2, 2)]
 
     @cached_property
     def inputs_on(self) -> tuple[float, int]:
         """The mean and the largest count of a pattern's inputs that are not zero."""
-        counts = np.count_nonzero(self.inputs, axis=1)
+        counts = np.count_nonzero(self.stimuli, axis=1)
         return float(counts.mean()), int(counts.max())
+
+    @cached_property
+    def input_power(self) -> float:
+        """The mean of a stimulus's squared length."""
+        return float(np.einsum("pi,pi->p", self.stimuli, self.stimuli).mean(dtype=float))
+
+    @cached_property
+    def constant_sse(self) -> np.ndarray:
+        """Each score's SSE under the best answer that ignores the input."""
+        spread = np.where(self.binary, coding.ON - coding.OFF, 1)
+        wanted = ((self.wanted(each.context, each.rows) * spread)[:, each.columns] for each in self.scores())
+        return np.array([len(each) * each.var(0).sum() / 2 for each in wanted])
 
     @cached_property
     def complete(self) -> np.ndarray:
@@ -215,27 +259,45 @@ class Environment:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the content, whatever file it came from."""
-        test = self.test and self.test.digest
-        header = (
-            type(self).__name__,
-            self.inputs.shape,
-            self.groups,
-            self.group_of,
-            self.contexts,
-            self.measured,
-            test,
-        )
-        digest = hashlib.sha256(repr(header).encode())
+        """A hash of the content and its scales, whatever file it came from."""
+        scales = b"".join(each.tobytes() for each in (*self.input_scale, *self.target_scale))
+        return hashlib.sha256(self.content_digest.encode() + scales).hexdigest()
+
+    @cached_property
+    def content_digest(self) -> str:
+        """A hash of the patterns and tasks alone."""
+        test = self.test and self.test.content_digest
+        layout = (self.inputs.shape, self.groups, self.group_of, self.contexts)
+        digest = hashlib.sha256(repr((type(self).__name__, *layout, self.measured, test)).encode())
         answers = [] if np.may_share_memory(self.inputs, self.answers) else [self.answers]
         for array in (self.inputs, *answers, *self.items.values()):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
-def _holds_labels(values: Any) -> bool:
+def column_names(table: Any) -> tuple[str, ...]:
+    """A DataFrame's column names, if they are text."""
+    names = tuple(getattr(table, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else ()
+
+
+def _labels(place: str, values: Any) -> np.ndarray | None:
+    """A task's labels, or `None` if it holds numbers."""
     try:
         array = np.asarray(values)
     except ValueError:
-        return False
-    return array.ndim == 1 and array.dtype.kind in "OUT" and any(isinstance(each, str) for each in array.tolist())
+        return None
+    if array.ndim not in (1, 2) or not array.size or array.size != len(array):
+        return None
+    if str(getattr(values, "dtype", "")) == "category":
+        strays = np.flatnonzero(values.isna()).tolist()
+    elif array.dtype.kind in "OUT" and any(isinstance(each, str) for each in array.flat):
+        strays = [row for row, each in enumerate(np.array(values, object).flat) if not isinstance(each, str)]
+    elif array.dtype.kind in "iu" and coding.may_be_codes(array):
+        advice = "give classes as text, with .astype(str), or quantities as floats, with .astype(float)"
+        raise InputError(f"{place} holds {array.min()} to {array.max()}, which may be classes or quantities: {advice}")
+    else:
+        return None
+    if strays:
+        raise InputError(f"{place} has labels, but {array.flat[strays[0]]} at row {strays[0]}")
+    return array.ravel()

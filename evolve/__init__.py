@@ -1,8 +1,8 @@
 """Genomes and their search, on DEAP."""
 
+from evolve.anatomy import modularity
 from evolve.champions import Champion
 from evolve.genes import Allocation, Gene, Learning, Schedule, Weights, Wiring
-from evolve.lives import modularity
 from evolve.running import Evolution, run
 from evolve.settings import Search
 

@@ -12,6 +12,7 @@ from evolve.breeding import individuals
 from evolve.generations import JUDGING, PICKING, Generation, Runs
 from evolve.lives import express, live
 from simnet.bodies import body_of
+from simnet.ports import Ports
 
 _FINALISTS = 10
 _FRONT_LIVES = 5
@@ -39,7 +40,7 @@ class Champion:
 def _retried(runs: Runs, last: Generation, at: int, chosen: np.ndarray, family: int, lives: int) -> pd.DataFrame:
     brood = express(runs.search, runs.world, [block[at, chosen] for block in last.genes])
     keys = runs.keys(family, runs.replications[at], last.number, (len(chosen), lives))
-    errors, measures = live(runs.search, runs.world, brood, keys, runs.workers)
+    errors, measures, _ = live(runs.search, runs.world, brood, keys, runs.workers)
     return pd.DataFrame({"fitness": errors, **measures, **brood.traits})
 
 
@@ -51,7 +52,9 @@ def champion(runs: Runs, last: Generation, at: int) -> Champion:
     ]
     brood = express(runs.search, world, [block[at, best] for block in last.genes])
     masks = world.shape.connections(brood.wiring[0])
-    weights = None if brood.weights is None else body_of(world.env, world.architecture, 0, None).layers(brood.weights)
+    body, weights = body_of(world.env, world.architecture, world.rule.clip, None), None
+    if brood.weights is not None:
+        weights = simnet.Networks(body, Ports.of(world.env), brood.weights, np.zeros(1, np.int64)).weights
     architecture = replace(world.architecture, masks=simnet.masked(masks).masks)
     measures = _retried(runs, last, at, best, JUDGING, trials).iloc[0].to_dict()
     return Champion(architecture, brood.curricula[0], brood.rules[0], weights, measures)

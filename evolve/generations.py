@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from deap import tools
 
 from curricula import Environment
 from evolve.breeding import breed, individuals
@@ -44,9 +43,8 @@ class Runs:
     def __init__(self, env: Environment, search: Search, seed: int, replications: range, workers: int | None) -> None:
         self.search, self.seed, self.replications, self.workers = search, seed, replications, workers
         self.world, self.operators = world_of(env, search), Operators()
-        self.statistics = tools.Statistics()
-        self.statistics.register("best", lambda rows: np.fmin.reduce(rows, axis=1))
-        self.statistics.register("mean", lambda rows: mean_of_known(np.array(rows)))
+        self.lives: Columns = {}
+        """The latest generation's table of lives."""
 
     def keys(self, family: int, replication: int, generation: int, shape: tuple[int, int]) -> np.ndarray:
         return streams.keys(self.seed, range(shape[0] * shape[1]), family, replication, generation).reshape(shape)
@@ -60,13 +58,14 @@ class Runs:
         keys = np.vstack(
             [self.keys(LIFE, each, number, (search.population, search.lives)) for each in self.replications]
         )
-        errors, measures = live(search, self.world, brood, keys, self.workers)
+        errors, measures, self.lives = live(search, self.world, brood, keys, self.workers)
         rows = {"replication": np.array(self.replications), "generation": np.full(len(runs), number)}
         for name, values in {
             "sse": measures["sse"],
             **({} if search.fitness == "sse" else {"fitness": errors}),
         }.items():
-            rows |= {f"{kind}_{name}": each for kind, each in self.statistics.compile(values.reshape(shape)).items()}
+            rows[f"best_{name}"] = np.fmin.reduce(values.reshape(shape), axis=1)
+            rows[f"mean_{name}"] = mean_of_known(values.reshape(shape))
         rows |= {name: mean_of_known(trait.reshape(shape)) for name, trait in brood.traits.items()}
         rows["diverged"] = np.isnan(errors).reshape(shape).sum(1)
         return Generation(number, genes, errors.reshape(shape), brood.traits["connections"].reshape(shape)), rows

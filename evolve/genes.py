@@ -53,6 +53,8 @@ class Brood:
 
 @dataclass(frozen=True)
 class Gene(ABC):
+    """A kind of gene: one stretch of a genome, and what it does to an individual."""
+
     mutation: float = 0.02
     """The chance, at each birth, that each of this kind's genes changes."""
 
@@ -105,7 +107,7 @@ class Wiring(Gene):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.number("density", self.density, 0, 1)
+        checks.settle(self, density=checks.number("density", self.density, 0, 1))
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.random((count, len(world.by_unit(biases=False)))) < self.density
@@ -185,7 +187,7 @@ class Schedule(Gene):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.whole("phases", self.phases, 1, 1000)
+        checks.settle(self, phases=checks.whole("phases", self.phases, 1, 1000))
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         tasks = rng.integers(_subsets(len(world.env.tasks), "tasks"), size=(count, self.phases)) + 1

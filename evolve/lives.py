@@ -1,27 +1,36 @@
 """Individuals are expressed, and live: all of them in one batch of the engine."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-import simnet
 from curricula import Environment, InputError, checks, simultaneous
+from evolve.anatomy import anatomy
 from evolve.genes import Brood, World
 from evolve.settings import Search
-from simnet import tables
-from simnet.architecture import output_groups
+from simnet import defaults, tables
 from simnet.cohort import Cohort
-from simnet.diagnostics.units import specialisation_index
 from simnet.measures import MEASURES
 from simnet.tables import Columns
 from simnet.training import company, train_cohorts
 
 
+class Lived(NamedTuple):
+    """Each individual's mean error and mean measures, which are NaN if any of its lives diverged."""
+
+    errors: np.ndarray
+    measures: Columns
+    lives: Columns
+    """The table that a fitness is taken from, with a row per life."""
+
+
 def world_of(env: Environment, search: Search) -> World:
     curriculum = search.curriculum if search.learns else simultaneous(epochs=0)
-    architecture = search.architecture
-    return World(env, architecture, curriculum, search.rule, architecture.shape(env), architecture.wiring(env))
+    env, architecture = defaults.scaled(env, search.rule), search.architecture
+    curriculum, rule = defaults.with_rates(env, architecture, curriculum, search.rule)
+    return World(env, architecture, curriculum, rule, architecture.shape(env), architecture.wiring(env))
 
 
 def express(search: Search, world: World, genes: list[np.ndarray]) -> Brood:
@@ -29,34 +38,14 @@ def express(search: Search, world: World, genes: list[np.ndarray]) -> Brood:
     brood = Brood(np.tile(world.wiring, (count, 1)), [world.curriculum] * count, [world.rule] * count)
     for gene, block in zip(search.genes, genes):
         gene.express(world, block, brood)
-    brood.traits = anatomy(world, brood.wiring) | brood.traits
+    if brood.weights is not None:
+        brood.weights[~brood.wiring] = 0
+    brood.traits = anatomy(world.env, world.shape, brood.wiring) | brood.traits
     return brood
 
 
-def anatomy(world: World, wiring: np.ndarray) -> Columns:
-    """Counts of last-layer hidden units by what they feed, of connections, and the modularity score."""
-    layers = world.shape.connections(wiring)
-    members = output_groups(world.env).astype(np.float32)
-    reach = layers[-1].astype(np.float32) @ members / members.sum(0)
-    served = (reach > 0).sum(2)
-    return {
-        **{f"units_{name}": ((reach[..., g] > 0) & (served == 1)).sum(1) for g, name in enumerate(world.env.groups)},
-        "units_shared": (served > 1).sum(1),
-        "connections": np.sum([np.count_nonzero(layer, axis=(1, 2)) for layer in layers], axis=0),
-        "modularity": specialisation_index(reach.astype(np.float64)),
-    }
-
-
-def modularity(env: Environment, architecture: simnet.Architecture) -> float:
-    """From 0, if the last hidden units feed all tasks alike, to 1, if each feeds one. Idle units do not count."""
-    world = world_of(env, Search(architecture=architecture))
-    return float(anatomy(world, world.wiring[None])["modularity"][0])
-
-
-def live(
-    search: Search, world: World, brood: Brood, keys: np.ndarray, workers: int | None
-) -> tuple[np.ndarray, Columns]:
-    """From keys (individual, life) to each individual's mean error and mean measures. NaN if any life diverged."""
+def live(search: Search, world: World, brood: Brood, keys: np.ndarray, workers: int | None) -> Lived:
+    """From keys (individual, life) to how each individual did."""
     env, lives, alike = world.env, keys.shape[1], defaultdict(list)
     for i, (curriculum, rule) in enumerate(zip(brood.curricula, brood.rules)):
         alike[id(curriculum), id(rule)].append(i)
@@ -80,14 +69,15 @@ def live(
     flat = values.reshape(-1, *values.shape[2:])
     measures = tables.totals(env, flat) | {f"sse_{name}": flat[:, i, 0].astype(float) for i, name in enumerate(names)}
     measures["epochs"] = epochs.ravel()
-    errors = _errors(search, measures | {name: trait.repeat(lives) for name, trait in brood.traits.items()})
+    table = measures | {name: trait.repeat(lives) for name, trait in brood.traits.items()}
+    errors = fitness(search, table)
     errors = np.where(np.isfinite(errors) & np.isfinite(measures["sse"]), errors, np.nan)
-    return errors.reshape(keys.shape).mean(1), {
-        name: each.reshape(keys.shape).mean(1) for name, each in measures.items()
-    }
+    means = {name: each.reshape(keys.shape).mean(1) for name, each in measures.items()}
+    return Lived(errors.reshape(keys.shape).mean(1), means, table)
 
 
-def _errors(search: Search, lives: Columns) -> np.ndarray:
+def fitness(search: Search, lives: Columns) -> np.ndarray:
+    """The error of each life."""
     if isinstance(search.fitness, str):
         return lives[checks.one_of("fitness", search.fitness, lives)]
     errors = np.asarray(search.fitness(pd.DataFrame(lives)), float)

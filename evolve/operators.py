@@ -41,6 +41,10 @@ class Operators:
             self._copy, ("selection", "emo", "mutation", "crossover")
         )
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Modules cannot be pickled, and the generator is seeded before each use."""
+        return Operators, ()
+
     def _copy(self, name: str) -> ModuleType:
         spec = importlib.util.find_spec(f"deap.tools.{name}")
         assert spec and spec.loader

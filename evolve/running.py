@@ -3,28 +3,27 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from curricula import Environment, InputError, checks
+from curricula import Environment, checks
 from evolve import champions, plots
+from evolve.checkpoints import Checkpoint, joined
 from evolve.generations import Generation, Runs
 from evolve.settings import Search
-from simnet import files
 from simnet.costs import check_memory
-from simnet.tables import Columns
 
-FORMAT = 1
 _SAVE_EVERY = 2.0
 """Seconds between checkpoints."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evolution:
+    """The course of a search, and its champions. `generations`, `final` and `population` are DataFrames."""
+
     runs: Runs
     last: Generation
     generations: pd.DataFrame
@@ -78,47 +77,28 @@ def run(
     With `checkpoint`, the same call resumes where it stopped, and a larger `generations` carries on from there.
     `progress` is called with the count of generations that have lived.
     """
-    search = search or Search()
+    search = Search() if search is None else search
+    checks.kinds("evolve.run", env=(env, Environment), search=(search, Search), progress=(progress or print, Callable))
     check_memory(checks.whole("replications", replications, 1) * bytes_per_run(env, search), "lower population")
     runs, history = Runs(env, search, checks.whole("seed", seed, 0, 2**128), range(replications), workers), []
-    # Not the engine's version: genes and scores mean the same under any.
-    identity = files.fingerprint(FORMAT, env, replace(search, generations=1), int(seed), int(replications))
-    last: Generation | None = None
-    if checkpoint and os.path.exists(checkpoint):
-        last, rows = _load(checkpoint, identity, search)
+    file, last = Checkpoint(checkpoint, runs) if checkpoint else None, None
+    if file and os.path.exists(file.path):
+        last, rows = file.load()
         history.append(rows)
     saved, saved_at = last, time.monotonic()
     try:
         while last is None or last.number + 1 < search.generations:
             following, rows = runs.advance(last)
             last, history = following, [*history, rows]
-            if checkpoint and time.monotonic() - saved_at > _SAVE_EVERY:
-                _save(checkpoint, identity, last, history)
+            if file:
+                file.note_lives()
+            if file and time.monotonic() - saved_at > _SAVE_EVERY:
+                file.save(last, joined(history))
                 saved, saved_at = last, time.monotonic()
             if progress:
                 progress(last.number + 1)
     finally:
-        if checkpoint and last is not None and last is not saved:
-            _save(checkpoint, identity, last, history)
+        if file and last is not None and last is not saved:
+            file.save(last, joined(history))
     table = pd.DataFrame(joined(history)).sort_values(["replication", "generation"], ignore_index=True)
     return Evolution(runs, last, table)
-
-
-def joined(history: list[Columns]) -> Columns:
-    return {name: np.concatenate([rows[name] for rows in history]) for name in history[0]}
-
-
-def _save(path: str | os.PathLike[str], identity: str, last: Generation, history: list[Columns]) -> None:
-    rows = joined(history)
-    header = {"format": FORMAT, "identity": identity, "generation": last.number, "columns": list(rows)}
-    files.write_arrays(path, header, **last.arrays(), **{f"column{i}": each for i, each in enumerate(rows.values())})
-
-
-def _load(path: str | os.PathLike[str], identity: str, search: Search) -> tuple[Generation, Columns]:
-    header, arrays = files.read_arrays(path, "a checkpoint", FORMAT)
-    if header.get("identity") != identity:
-        raise InputError(f"{path} is not a checkpoint of this search, seed and data: give another path")
-    if header["generation"] >= search.generations:
-        raise InputError(f"{path} already holds {header['generation'] + 1} generations: raise generations")
-    rows = {name: arrays[f"column{i}"] for i, name in enumerate(header["columns"])}
-    return Generation.from_arrays(header["generation"], arrays), rows

@@ -45,6 +45,7 @@ class Search:
         if not genes or not all(isinstance(each, Gene) for each in genes) or len(set(map(type, genes))) < len(genes):
             raise InputError("genes must list at least one kind of gene, and each kind once")
         curriculum = self.curriculum if isinstance(self.curriculum, Curriculum) else Curriculum(self.curriculum)
+        checks.kinds("evolve.Search", fitness=(self.fitness, str | Callable))
         checks.one_of("selection", self.selection, SELECTIONS)
         checks.settle(
             self,

@@ -52,12 +52,14 @@ class Architecture:
 
     `serves[layer][unit]` names the tasks or response groups that a hidden unit feeds, and `None` means all.
     `masks[layer][from][to]` says which connections exist, and `None` means all.
+    The last `added` hidden units are fed by every unit of the layer below.
     """
 
     hidden: tuple[int, ...]
     serves: tuple[tuple[tuple[str, ...] | None, ...], ...] | None = None
     masks: tuple[tuple[bytes, ...] | None, ...] | None = None
     activation: str = "logistic"
+    added: int = 0
 
     def __post_init__(self) -> None:
         checks.settle(self, hidden=tuple(checks.whole("hidden size", size, 1) for size in self.hidden))
@@ -87,8 +89,10 @@ class Architecture:
             served = [self._served(env, layer) for layer in range(1, len(shape.sizes))]
             for matrix, (below, above) in zip(layers[1:], itertools.pairwise(served)):
                 matrix &= feeds(below, above)
+            layers[-2][:, self.hidden[-1] - self.added :] = True
             if not (fed := served[-2].any(0)).all():
                 raise InputError(f"no hidden unit feeds {list(env.groups)[fed.argmin()]!r}: give it a module")
+            self._check_connected(layers)
         for i, (matrix, rows) in enumerate(zip(layers, self.masks or ())):
             if rows is not None:
                 mask = np.array([list(row) for row in rows], bool)
@@ -96,6 +100,14 @@ class Architecture:
                     raise InputError(f"masks[{i}] has shape {mask.shape}, but this environment needs {matrix.shape}")
                 matrix &= mask
         return flat
+
+    def _check_connected(self, layers: list[np.ndarray]) -> None:
+        for layer, (units, into, out) in enumerate(zip(self.serves or (), layers, layers[1:]), 1):
+            for lack, connected in (("inputs", into.any(0)), ("outputs", out.any(1))):
+                if not connected.all():
+                    name = "+".join(units[connected.argmin()] or ["shared"])
+                    advice = "a module feeds only itself, so give it units in every layer, or use masks"
+                    raise InputError(f"the {name!r} units of hidden layer {layer} would have no {lack}: {advice}")
 
     def _served(self, env: Environment, layer: int) -> np.ndarray:
         """Which response groups each unit of a layer serves, as (unit, group)."""
@@ -115,7 +127,8 @@ class Architecture:
             *lower, into, out = self.masks
             into = into and tuple(row + b"\1" * extra for row in into)
             masks = (*lower, into, out and out + (b"\1" * len(out[0]),) * extra)
-        return replace(self, hidden=(*self.hidden[:-1], self.hidden[-1] + extra), serves=serves, masks=masks)
+        hidden = (*self.hidden[:-1], self.hidden[-1] + extra)
+        return replace(self, hidden=hidden, serves=serves, masks=masks, added=self.added + extra)
 
     def select(self, env: Environment, part: Units | Connections, outgoing: bool) -> np.ndarray:
         """The parameters of a part, as a flat mask. Units stand for what enters them, and with `outgoing` leaves."""
@@ -168,7 +181,7 @@ class Autoencoder:
     """Added to the outputs' initial bias. Without it, wide networks tend to collapse to a blank image."""
 
     def __post_init__(self) -> None:
-        checks.whole("channels", self.channels, 1, 1024)
+        checks.settle(self, channels=checks.whole("channels", self.channels, 1, 1024))
         checks.settle(self, output_bias=checks.number("output_bias", self.output_bias, -100, 100))
 
 

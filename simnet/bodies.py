@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from curricula import Environment, InputError, Routing
+from curricula.coding import Scale
 from simnet.architecture import Architecture, Autoencoder, Shape
 
 
@@ -38,6 +39,19 @@ class Dense:
     @property
     def units(self) -> int:
         return sum(self.sizes[1:])
+
+    @property
+    def inputs(self) -> int:
+        return self.sizes[0]
+
+    def for_inputs(self, flat: np.ndarray, scale: Scale) -> np.ndarray:
+        """From parameters for a table's values, those that give the same answers for its activities on `scale`."""
+        if not scale.changed.any():
+            return flat
+        first = self.shape.split(flat := flat.copy())[0]
+        first[:, -1] += scale.offset.astype(float) @ first[:, : self.inputs]
+        first[:, : self.inputs] *= scale.span[:, None]
+        return flat
 
     def layers(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of (weights, biases). Control units are the last rows of the weights."""
@@ -116,6 +130,14 @@ class Convolutional:
     @property
     def units(self) -> int:
         return sum(channels * side**2 for channels, side in self.maps)
+
+    @property
+    def inputs(self) -> int:
+        return self.images * self.side**2
+
+    def for_inputs(self, flat: np.ndarray, scale: Scale) -> np.ndarray:
+        """Images are never scaled."""
+        return flat
 
     def layers(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         shapes = list(itertools.chain(*self.shapes))

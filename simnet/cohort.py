@@ -11,7 +11,7 @@ from simnet.architecture import Architecture, Autoencoder
 from simnet.rules import Rule
 from simnet.syllabus import grown
 
-ENGINE_VERSION = 2
+ENGINE_VERSION = 3
 """Raise this when the same settings and seed come to give other numbers: stored work is keyed by it."""
 
 DIVERGED = 1e6
@@ -30,13 +30,20 @@ class Cohort:
     keep_weights: bool = False
     weights: np.ndarray | None = None
     wiring: np.ndarray | None = None
+    clocks: np.ndarray | None = None
+    """For networks that have learned before, the epoch from which each one's random draws go on."""
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def part(self, start: int, stop: int) -> "Cohort":
-        own = {name: getattr(self, name) for name in ("keys", "weights", "wiring")}
+        own = {name: getattr(self, name) for name in ("keys", "weights", "wiring", "clocks")}
         return replace(self, **{name: rows[start:stop] for name, rows in own.items() if rows is not None})
+
+    @property
+    def starts(self) -> np.ndarray:
+        """`clocks`, which are 0 for new networks."""
+        return np.zeros(len(self), np.int64) if self.clocks is None else self.clocks
 
     @cached_property
     def full(self) -> Architecture | Autoencoder:
@@ -58,6 +65,7 @@ class Outcome:
     network: np.ndarray
     phase: np.ndarray
     epoch: np.ndarray
+    presentations: np.ndarray
     values: np.ndarray
     """(record, score, measure). Held-out scores, if any, follow the training scores."""
     kept: np.ndarray
@@ -84,6 +92,7 @@ class Outcome:
             self.network[records] - start,
             self.phase[records],
             self.epoch[records],
+            self.presentations[records],
             self.values[records],
             self.kept[kept] - first,
             self.snapshots[kept],

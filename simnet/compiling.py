@@ -1,31 +1,68 @@
-"""Numba compilation, with a disk cache that notices every edit."""
+"""Numba compilation, with a cache in the user's cache folder that notices every edit and survives damage."""
 
+import contextlib
 import functools
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
+import platformdirs
+from numba.core import caching, ccallback, sigutils
+
+import curricula
 
 
 @functools.cache
 def _fingerprint() -> str:
-    here = Path(__file__).parent
-    sources = [here / "compiling.py", here / "streams.py", *sorted((here / "numba_engine").glob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    """Numba watches only a function's own file, but compiled code takes constants and formulas from many."""
+    packages = (Path(__file__).parent, Path(curricula.__file__).parent)
+    sources = [path for package in packages for path in sorted(package.rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 
-def cached(compiler: Callable[..., Any], function: Callable[..., Any], variant: str = "") -> Any:
-    """Compile with `compiler(cache=...)`.
+class _UserFolder(caching.UserWideCacheLocator):
+    """Files beside the source would outlive an uninstall, and hide the next install."""
 
-    Numba watches only a function's own file, so the cache entry's name carries a hash of all compiled sources.
-    """
-    function.__qualname__ += "_" + hashlib.sha256((_fingerprint() + variant).encode()).hexdigest()[:12]
-    try:
-        return compiler(cache=True)(function)
-    except (RuntimeError, OSError):  # no folder is writable
-        return compiler(cache=False)(function)
+    def get_cache_path(self) -> str:
+        root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("simnet-curricula")
+        return os.path.join(root, "compiled", _fingerprint())
+
+
+class _Cache(caching.FunctionCache):
+    """An entry that cannot be read is compiled again, and one that cannot be written is done without."""
+
+    class _impl_class(caching.CompileResultCacheImpl):
+        _locator_classes: ClassVar = [_UserFolder]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def cached(dispatcher: Any) -> Any:
+    """Give the cache to a Numba function that has not been compiled yet."""
+    with contextlib.suppress(RuntimeError):  # the folder is not writable
+        dispatcher._cache = _Cache(dispatcher.__wrapped__)
+    return dispatcher
+
+
+def callback(function: Callable[..., Any], signature: Any, variant: str) -> Any:
+    """Compile a function that is called by its address. `variant` tells apart closures of the same code."""
+    function.__qualname__ += "_" + hashlib.sha256(variant.encode()).hexdigest()[:16]
+    compiled = cached(ccallback.CFunc(function, sigutils.normalize_signature(signature), {}, {"_nrt": False}))
+    compiled.compile()
+    return compiled
 
 
 # These functions allocate nothing. Reference counts are off because threads would contend for them.
@@ -34,7 +71,7 @@ _njit = functools.partial(numba.njit, nogil=True, error_model="numpy", _nrt=Fals
 
 def entry(function: Callable[..., Any]) -> Any:
     """A compiled function that Python calls."""
-    return cached(_njit, function)
+    return cached(_njit(function))
 
 
 def inner(function: Callable[..., Any]) -> Any:

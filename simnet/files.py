@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import uuid
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -52,7 +51,7 @@ def read_arrays(path: str | os.PathLike[str], what: str, newest: int) -> tuple[d
             arrays = dict(archive)
         header = json.loads(str(arrays.pop("header")))
         version = int(header["format"])
-    except (OSError, ValueError, KeyError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
+    except Exception as error:  # a damaged zip file can raise almost anything
         raise InputError(f"cannot read {path} as {what}: {error}") from None
     check_format(path, version, newest)
     return header, arrays
@@ -69,6 +68,8 @@ def fingerprint(*values: Any) -> str:
     def plain(value: Any) -> Any:
         if isinstance(value, Environment):
             return value.digest
+        if isinstance(value, np.generic):
+            return value.item()
         if dataclasses.is_dataclass(value):
             fields = {
                 f.name: getattr(value, f.name) for f in dataclasses.fields(value) if getattr(value, f.name) != f.default

@@ -3,7 +3,7 @@
 import numpy as np
 
 from curricula import Environment
-from curricula.environment import OFF, ON
+from curricula.coding import OFF, ON
 
 MEASURES = ("sse", "aae", "mae", "mistaken")
 MISTAKEN = 0.899

@@ -11,27 +11,17 @@ from curricula import Environment, InputError, checks
 from simnet.bodies import Activity, Body, Convolutional, Dense
 from simnet.files import read_arrays, write_arrays
 from simnet.measures import bounds, summarise
+from simnet.ports import Ports
 
-FORMAT = 1
+FORMAT = 2
 _BLOCK = 1_000_000
 """Activities that are worked out at once."""
 
 
-@dataclass(frozen=True, eq=False)
-class Ports:
-    """What the control and output units stand for."""
+class Weights(list[tuple[np.ndarray, np.ndarray]]):
+    """Each layer's (weights, biases). It knows its `networks`, so training can go on where they stopped."""
 
-    cues: list[str]
-    columns: dict[str, list[int]]
-    """Each task's and response group's first and end output."""
-    offset: list[float]
-    span: list[float]
-
-    @staticmethod
-    def of(env: Environment) -> "Ports":
-        columns = {**env.groups, **{task: env.columns(task) for task in env.tasks}}
-        spans = {name: [each.start, each.stop] for name, each in columns.items()}
-        return Ports(list(env.tasks) if env.cued else [], spans, env.offset.tolist(), env.span.tolist())
+    networks: "Networks"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +31,11 @@ class Networks:
     body: Body
     ports: Ports
     parameters: np.ndarray
-    """(network, parameter)."""
+    """(network, parameter), for inputs on the scale of `ports`."""
+    clocks: np.ndarray | None = None
+    """The epoch from which each network's random draws would go on, if that is known."""
+    lesioned: np.ndarray | None = None
+    """Which parameters have been removed for good."""
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -51,12 +45,19 @@ class Networks:
         return f"Networks({len(self):,} of shape {shape}, outputs {list(self.ports.columns)})"
 
     def __getitem__(self, which: Any) -> "Networks":
-        return replace(self, parameters=np.atleast_2d(self.parameters[which]))
+        clocks = None if self.clocks is None else np.atleast_1d(self.clocks[which])
+        return replace(self, parameters=np.atleast_2d(self.parameters[which]), clocks=clocks)
 
     @property
-    def weights(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Per layer, (weights[network, from, to], biases[network, to]). Control units are the last rows of `from`."""
-        return self.body.layers(self.parameters)
+    def weights(self) -> Weights:
+        """Per layer, (weights[network, from, to], biases[network, to]), for inputs in their own units.
+
+        Control units are the last rows of `from`.
+        """
+        scale = self.ports.input_scale(self.body.inputs)
+        weights = Weights(self.body.layers(self.body.for_inputs(self.parameters, scale.inverse())))
+        weights.networks = self
+        return weights
 
     def activity(self, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
         """Every layer's activity, for each of several rows of control units."""
@@ -65,13 +66,13 @@ class Networks:
     def outputs(self, inputs: Any, task: str | None = None, *, context: Sequence[str] | None = None) -> np.ndarray:
         """(network, pattern, output) in the targets' own units, for all outputs or for one task's.
 
+        A DataFrame's columns are taken by name, if the networks were trained on named columns.
         In a cued environment `context` names the tasks that are on. It defaults to `task` alone.
         """
         columns = slice(*self.ports.columns[checks.one_of("task", task, self.ports.columns)]) if task else slice(None)
         if context is None and task in self.ports.cues:
             context = [str(task)]
-        outputs = self._ask(inputs, context).outputs[:, 0]
-        return (outputs * np.array(self.ports.span, "f4") + np.array(self.ports.offset, "f4"))[..., columns]
+        return self.ports.target_scale.values(self._ask(inputs, context).outputs[:, 0])[..., columns]
 
     def hidden(self, inputs: Any, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
         """(network, pattern, unit) of a hidden layer: 1 is the first, and -1 the last. A removed unit is at 0."""
@@ -85,10 +86,7 @@ class Networks:
         return hidden[index][:, 0] * present[:, None]
 
     def _ask(self, inputs: Any, context: Sequence[str] | None) -> Activity:
-        stimuli, body = checks.matrix("inputs", [inputs] if np.ndim(inputs) == 1 else inputs), self.body
-        wanted = body.sizes[0] if isinstance(body, Dense) else body.images * body.side**2
-        if stimuli.shape[1] != wanted:
-            raise InputError(f"inputs has {stimuli.shape[1]} columns, but these networks take {wanted}")
+        stimuli = self.ports.stimuli(inputs, self.body.inputs)
         if self.ports.cues and context is None:
             raise InputError(f"these networks are cued: give context, a list of tasks from {self.ports.cues}")
         on = [checks.one_of("cue", task, self.ports.cues) for task in checks.names("context", context or ())]
@@ -101,9 +99,9 @@ class Networks:
 
     def measure(self, env: Environment, reading: str) -> np.ndarray:
         """(network, score, measure), as the engines record them."""
-        parts = []
+        env, parts = env.rescaled(self.ports.input_scale(env.n_inputs), self.ports.target_scale), []
         for held_out in env.parts:
-            stimuli, scores = env.part(held_out).inputs[: env.measured], env.scores(held_out)
+            stimuli, scores = env.part(held_out).stimuli[: env.measured], env.scores(held_out)
             limits = [bounds(env, env.wanted(s.context, s.rows, held_out), True, reading) for s in scores]
             values = []
             for block in self.blocks(len(stimuli) * len(env.contexts)):
@@ -119,7 +117,8 @@ class Networks:
         """Write an `.npz` file of plain arrays, which `simnet.load` reads."""
         body = {key: value for key, value in asdict(self.body).items() if key != "device"}
         header = {"format": FORMAT, "kind": type(self.body).__name__, "body": body, "ports": asdict(self.ports)}
-        write_arrays(path, header, parameters=self.parameters)
+        arrays = {name: getattr(self, name) for name in ("parameters", "clocks", "lesioned")}
+        write_arrays(path, header, **{name: array for name, array in arrays.items() if array is not None})
 
 
 def load(path: str | os.PathLike[str]) -> Networks:
@@ -131,4 +130,4 @@ def load(path: str | os.PathLike[str]) -> Networks:
         body = Convolutional(**header["body"])
     else:
         raise InputError(f"{path} does not hold saved networks")
-    return Networks(body, Ports(**header["ports"]), arrays["parameters"])
+    return Networks(body, Ports(**header["ports"]), **arrays)

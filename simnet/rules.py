@@ -1,15 +1,29 @@
 """Learning rules."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
-from curricula import Phase, checks
+from curricula import InputError, Phase, checks
+
+
+def _rate(rate: object) -> float | tuple[float, ...] | None:
+    if isinstance(rate, list | tuple):
+        return tuple(checks.number("rate", each) for each in rate)
+    return None if rate is None else checks.number("rate", rate)
+
+
+def _scale(scale: object) -> bool | None:
+    return None if scale is None else checks.flag("scale", scale)
 
 
 @dataclass(frozen=True)
 class Backprop:
-    """One update per pattern, with momentum. The default rate and momentum are fitted to the What/Where paper.
+    """One update per pattern, with momentum.
 
+    `rate` is a number, or one for each layer of weights. Left out, it is chosen to suit the network and the patterns.
+    `scale` says whether inputs are standardised and narrow targets stretched. Left out, they are if the rate is left
+    out too, and otherwise only columns whose size is far from 1.
     `targets="margin"` gives a 0/1 output no error once it has passed 0.1 or 0.9; `"exact"` pulls it back to them.
     `loss="cross-entropy"` drops the logistic's slope from the output delta.
     `clip` holds every activation within `clip` and `1 - clip`.
@@ -19,7 +33,7 @@ class Backprop:
     `spread` is the half-width of the uniform initial weights.
     """
 
-    rate: float = 0.4
+    rate: float | Sequence[float] | None = None
     momentum: float = 0.9
     shuffle: bool = True
     _: KW_ONLY
@@ -30,13 +44,15 @@ class Backprop:
     ewc: float = 0.0
     pcgrad: float = 0.0
     spread: float = 0.3
+    scale: bool | None = None
 
     per_phase: ClassVar = ("rate", "momentum", "shuffle", "loss", "noise", "ewc", "pcgrad")
 
     def __post_init__(self) -> None:
         checks.settle(
             self,
-            rate=checks.number("rate", self.rate),
+            rate=_rate(self.rate),
+            scale=_scale(self.scale),
             momentum=checks.number("momentum", self.momentum, below=1),
             shuffle=checks.flag("shuffle", self.shuffle),
             targets=checks.one_of("reading of targets", self.targets, ("margin", "exact")),
@@ -54,13 +70,15 @@ class Adam:
     """Mini-batch Adam on the mean smooth L1 loss, with PyTorch's initial weights. It needs the PyTorch engine.
 
     `l2` is Adam's `weight_decay`. In a cued environment an epoch shows each stimulus once, and each batch is split
-    evenly among the contexts. The default rate is fitted to the multitask paper.
+    evenly among the contexts. The default rate is fitted to the multitask paper. `scale` is as in `Backprop`.
     """
 
     rate: float = 0.01
     l2: float = 0.0
     batch: int = 96
     shuffle: bool = True
+    _: KW_ONLY
+    scale: bool | None = None
 
     per_phase: ClassVar = ("rate", "l2", "shuffle")
     targets: ClassVar = "margin"
@@ -71,6 +89,7 @@ class Adam:
         checks.settle(
             self,
             rate=checks.number("rate", self.rate),
+            scale=_scale(self.scale),
             l2=checks.number("l2", self.l2),
             batch=checks.whole("batch", self.batch, 1),
             shuffle=checks.flag("shuffle", self.shuffle),
@@ -78,6 +97,15 @@ class Adam:
 
 
 Rule = Backprop | Adam
+
+
+def rates(rule: Rule, layers: int) -> tuple[float, ...]:
+    """The rate of each layer of weights, once the rule has one."""
+    assert rule.rate is not None
+    listed = tuple(rule.rate) if isinstance(rule.rate, Sequence) else (rule.rate,) * layers
+    if len(listed) != layers:
+        raise InputError(f"rate lists {len(listed)} layers, but the architecture has {layers} layers of weights")
+    return listed
 
 
 def remedies(rule: Rule) -> tuple[str, ...]:

@@ -11,15 +11,20 @@ import pandas as pd
 
 from curricula import Environment
 from simnet import tables
+from simnet.architecture import Architecture
 from simnet.bodies import body_of
 from simnet.cohort import Cohort, Outcome
 from simnet.measures import MEASURES
-from simnet.networks import Networks, Ports
-from simnet.syllabus import Stage, Syllabus
+from simnet.networks import Networks, Weights
+from simnet.ports import Ports
+from simnet.rules import Rule
+from simnet.syllabus import ABSENT, Stage, Syllabus
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
+    """Trained networks and their tables. `final`, `history` and `phases` are DataFrames."""
+
     env: Environment
     cohort: Cohort
     outcome: Outcome
@@ -34,7 +39,7 @@ class Run:
     @cached_property
     def final(self) -> pd.DataFrame:
         """One row per replication and task. A network that diverged has NaN measures."""
-        return self.numbered(tables.final(self.env, self.outcome))
+        return self.numbered(tables.final(self.env, self.outcome, [self.cohort]))
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -53,10 +58,29 @@ class Run:
     @cached_property
     def networks(self) -> Networks:
         body = body_of(self.env, self.cohort.full, self.cohort.rule.clip, self.device)
-        return Networks(body, Ports.of(self.env), self.outcome.weights)
+        clocks = self.cohort.starts + self.outcome.epoch[self.outcome.last].astype(np.int64)
+        return Networks(body, Ports.of(self.env), self.outcome.weights, clocks, self._lesioned())
+
+    def _lesioned(self) -> np.ndarray | None:
+        """What this run removed, or found removed."""
+        cohort, states = self.cohort, self.stages[-1].states
+        removed = [] if states is None else [states == ABSENT]
+        if cohort.wiring is not None and isinstance(cohort.full, Architecture):
+            removed.append(cohort.full.wiring(self.env) & ~cohort.wiring[0])
+        return np.logical_or.reduce(removed) if removed else None
 
     @property
-    def weights(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def rule(self) -> Rule:
+        """The rule as it ran, with any `rate` and `scale` that were chosen for it."""
+        return self.cohort.rule
+
+    @property
+    def scaling(self) -> pd.DataFrame:
+        """One row per input or target that was scaled. Its value is `offset + span * activity`."""
+        return tables.scaling(self.env)
+
+    @property
+    def weights(self) -> Weights:
         """Per layer, (weights[replication, from, to], biases[replication, to]). Absent connections are 0."""
         return self.networks.weights
 
@@ -75,11 +99,15 @@ class Run:
         self.networks.save(path)
 
     def summary(self) -> pd.DataFrame:
-        """Each task's mean final measures, over the networks that did not diverge."""
-        return self.final.groupby("task", sort=False)[list(MEASURES)].mean()
+        """Each task's mean final measures, over the networks that did not diverge, and the count `at_chance`."""
+        return self.final.groupby("task", sort=False).agg(dict.fromkeys(MEASURES, "mean") | {"at_chance": "sum"})
 
     def _headline(self) -> str:
-        return f"Run of {len(self.cohort)} networks, {self.outcome.diverged.sum()} diverged. Mean final measures:"
+        unlearned = tables.at_chance(self.env, self.outcome, [self.cohort]).sum()
+        counts = f"{len(self.cohort)} networks, {self.outcome.diverged.sum()} diverged, {unlearned} at chance"
+        scaled = "".join(f"; {count} {side}s scaled" for side, count in self.scaling["side"].value_counts().items())
+        rates = ", then ".join(list(tables.rates(self.cohort).values())[:3])
+        return f"Run of {counts}. Rate {rates}{scaled}. Final means:"
 
     def __repr__(self) -> str:
         return f"{self._headline()}\n{self.summary().to_string(float_format='{:.4g}'.format)}"

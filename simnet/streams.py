@@ -49,26 +49,23 @@ def fill_uniform(keys: np.ndarray, bound: float, out: np.ndarray) -> None:
 
 @entry
 def fill_epoch(
-    key: np.uint64, epoch: int, sample: int, entries: np.ndarray, rehearsed: int, shuffle: bool, out: np.ndarray
+    key: np.uint64, epoch: int, sample: int, entries: np.ndarray, quotas: np.ndarray, shuffle: bool, out: np.ndarray
 ) -> int:
     """Write one epoch's lessons to `out`, and return how many there are.
 
-    An entry is a pair (usual lesson, lesson if rehearsed), where -1 is none. Of the entries that can be rehearsed,
-    exactly `rehearsed` are, and the number `sample` decides which.
+    An entry is (usual lesson, lesson if rehearsed, stratum), where -1 is none. A stratum's quota is (entries to
+    rehearse, entries that it has), and is used up here. The number `sample` decides which are rehearsed.
     """
-    candidates = 0
-    if rehearsed:
-        for i in range(len(entries)):
-            candidates += entries[i, 1] >= 0
     choice, order, count = draw(draw(key, REHEARSAL), sample), draw(draw(key, ORDER), epoch), np.uint32(0)
     for i in range(len(entries)):  # Fisher and Yates's places, drawn in a loop of their own, which is vectorised
         out[i] = _below(order, i, i + 1) if shuffle else i
     for i in range(len(entries)):
-        lesson = entries[i, 0]
-        if rehearsed and entries[i, 1] >= 0:
-            if _below(choice, i, candidates) < rehearsed:  # selection sampling
-                lesson, rehearsed = entries[i, 1], rehearsed - 1
-            candidates -= 1
+        lesson, stratum = entries[i, 0], entries[i, 2]
+        if stratum >= 0:
+            if _below(choice, i, quotas[stratum, 1]) < quotas[stratum, 0]:  # selection sampling
+                lesson = entries[i, 1]
+                quotas[stratum, 0] -= 1
+            quotas[stratum, 1] -= 1
         if lesson >= 0:
             place = np.uint32(out[count])  # an unsigned index needs no check for wrapping round
             out[count] = out[place]

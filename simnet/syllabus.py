@@ -1,12 +1,13 @@
 """A curriculum worked out against an environment and an architecture, in the form that both engines follow."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from curricula import Curriculum, Environment, InputError, Phase, Units, checks
 from simnet.architecture import Architecture, Autoencoder
-from simnet.rules import Rule, during
+from simnet.rules import Rule, during, rates
 
 ABSENT, FROZEN, PLASTIC = range(3)
 _BEFORE_LEARNING = Phase(None, 0)
@@ -17,8 +18,9 @@ class Teaching:
     """What an epoch presents. A lesson is `view * len(env) + pattern`."""
 
     entries: np.ndarray
-    """(entry, 2): the usual lesson and the lesson if rehearsed, or -1."""
-    rehearsable: int
+    """(entry, 3): the usual lesson, the lesson if rehearsed, and the stratum of rehearsal. -1 is none."""
+    strata: np.ndarray
+    """(stratum, score): a stratum holds the entries that would rehearse just these scores."""
     views: tuple[int, ...]
     watched: np.ndarray
     """Which of the environment's scores are the phase's own, and count towards its criterion."""
@@ -36,10 +38,21 @@ class Stage:
     states: np.ndarray | None
     """ABSENT, FROZEN or PLASTIC for each parameter. `None` leaves them all plastic."""
 
-    @property
-    def rehearsals(self) -> int:
-        """The share of rehearsable patterns, rounded to the nearest count. Any share above 0 rehearses one."""
-        return max(int(self.phase.share * self.teaching.rehearsable + 0.5), int(self.phase.share > 0))
+    @cached_property
+    def quotas(self) -> np.ndarray:
+        """(stratum, 2): how many entries are rehearsed, and of how many.
+
+        Each old task gets its share, rounded to the nearest count. Any share above 0 rehearses one of its patterns.
+        """
+        share, strata, own = self.phase.share, self.teaching.strata, self.teaching.entries[:, 2]
+        if not len(strata):
+            return np.zeros((0, 2), np.int64)
+        sizes = np.bincount(own[own >= 0], minlength=len(strata))
+        counts = (share * sizes).astype(np.int64)
+        for members in strata.T[strata.any(0)]:
+            while counts[members].sum() < max(int(share * sizes[members].sum() + 0.5), share > 0):
+                counts[np.where(members, share * sizes - counts, -np.inf).argmax()] += 1
+        return np.stack([counts, sizes], axis=1)
 
     @property
     def taught(self) -> np.ndarray:
@@ -56,6 +69,12 @@ def grown(architecture: Architecture | Autoencoder, curriculum: Curriculum) -> A
     return architecture
 
 
+def _check_ewc(phases: list[Phase], rules: list[Rule]) -> None:
+    first, *later = [getattr(rule, "ewc", 0) for phase, rule in zip(phases, rules) if phase.epochs] or [0]
+    if first and not any(later) and (later or not getattr(rules[0], "ewc", 0)):
+        raise InputError("ewc in the first phase alone protects nothing: set it in the phases that must not forget")
+
+
 class Syllabus:
     """Resolves curricula for one environment. A view is a context together with the tasks that are taught in it."""
 
@@ -70,7 +89,14 @@ class Syllabus:
         states: list[np.ndarray | None] = [None] * len(phases)
         if isinstance(full, Architecture) and any(p.add_units or p.freeze or p.lesion for p in phases):
             states = self._states(full, phases)
-        return [Stage(phase, during(rule, phase), self.teaching(phase), each) for phase, each in zip(phases, states)]
+        rules = [during(rule, phase) for phase in phases]
+        for each in set(rules) if isinstance(full, Architecture) else ():
+            rates(each, len(full.hidden) + 1)
+        _check_ewc(phases, rules)
+        return [
+            Stage(phase, rule, self.teaching(phase, rule.shuffle), each)
+            for phase, rule, each in zip(phases, rules, states)
+        ]
 
     def view(self, context: int, tasks: tuple[str, ...]) -> int:
         return self.views.setdefault((context, frozenset(tasks)), len(self.views))
@@ -91,19 +117,36 @@ class Syllabus:
             result.append(states)
         return result
 
-    def teaching(self, phase: Phase) -> Teaching:
-        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave)
+    def teaching(self, phase: Phase, shuffle: bool = True) -> Teaching:
+        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave, shuffle)
         if key not in self._teachings:
             for task in (*(phase.tasks or ()), *phase.rehearse):
                 checks.one_of("task", task, self.env.tasks)
             phase = replace(phase, tasks=phase.tasks or self.env.tasks)
             blocks, watched, rehearsed = self._cued(phase) if self.env.cued else self._uncued(phase)
-            entries = np.concatenate(blocks)
-            entries = entries[(entries >= 0).any(1)].astype(np.int32)
-            views = tuple(np.unique(entries[entries >= 0] // len(self.env)).tolist())
-            rehearsable = int((entries[:, 1] >= 0).sum())
-            self._teachings[key] = Teaching(entries, rehearsable, views, np.array(watched), np.array(rehearsed))
+            blocks = [block[(block >= 0).any(1)] for block in blocks]
+            lessons = np.concatenate(blocks)
+            if not shuffle:  # the blocks take turns, each at a pace that spreads it over the whole epoch
+                lessons = lessons[np.concatenate([np.arange(len(b)) / len(b) for b in blocks]).argsort(kind="stable")]
+            own, strata = self._strata(lessons[:, 1], np.array(rehearsed))
+            views = tuple(np.unique(lessons[lessons >= 0] // len(self.env)).tolist())
+            entries = np.column_stack([lessons, own]).astype(np.int32)
+            self._teachings[key] = Teaching(entries, strata, views, np.array(watched), np.array(rehearsed))
         return self._teachings[key]
+
+    def _strata(self, lessons: np.ndarray, rehearsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each rehearsable lesson's stratum, and the scores that each stratum rehearses."""
+        env, own, views = self.env, np.full(len(lessons), -1), list(self.views)
+        view, row = np.divmod(lessons[lessons >= 0], len(env))
+        if env.cued:
+            contexts, codes = np.unique(np.array([context for context, _ in views])[view], return_inverse=True)
+            strata = contexts[:, None] == np.arange(len(rehearsed))
+        else:
+            taught = np.array([[task in tasks for task in env.tasks] for _, tasks in views]) & rehearsed
+            having = np.stack([env.items[task][row] for task in env.tasks], axis=1)
+            strata, codes = np.unique(taught[view] & having, axis=0, return_inverse=True)
+        own[lessons >= 0] = codes.ravel()
+        return own, strata
 
     def _block(self, context: int, usual: tuple[str, ...], extra: tuple[str, ...]) -> np.ndarray:
         block = np.full((len(self.env), 2), -1)

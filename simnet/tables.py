@@ -9,6 +9,7 @@ import pandas as pd
 from curricula import Environment
 from simnet.cohort import Cohort, Outcome
 from simnet.measures import MEASURES
+from simnet.rules import during
 from simnet.syllabus import Syllabus
 
 STATUSES = ("ok", "diverged")
@@ -32,6 +33,7 @@ def _measures(env: Environment, outcome: Outcome, records: Any, words: Callable[
         "replication": network.repeat(len(names)),
         "phase": outcome.phase[records].repeat(len(names)),
         "epoch": outcome.epoch[records].repeat(len(names)),
+        "presentations": outcome.presentations[records].repeat(len(names)),
         "task": words(np.tile(np.arange(len(names), dtype=np.int16), len(network)), names),
     }
     measures = (each for part in np.split(values, len(env.parts), axis=1) for each in np.moveaxis(part, 2, 0))
@@ -43,11 +45,24 @@ def history(env: Environment, outcome: Outcome) -> pd.DataFrame:
     return pd.DataFrame(_measures(env, outcome, slice(None), pd.Categorical.from_codes), copy=False)
 
 
-def final(env: Environment, outcome: Outcome) -> pd.DataFrame:
+def final(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
     columns = _measures(env, outcome, outcome.last, lambda codes, names: np.array(names, object)[codes])
     del columns["phase"]
     columns["epochs"] = columns.pop("epoch")
+    columns["presentations"] = columns.pop("presentations")
+    columns["at_chance"] = at_chance(env, outcome, cohorts).repeat(len(env.constant_sse))
     return pd.DataFrame(columns, copy=False)
+
+
+def at_chance(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> np.ndarray:
+    """Which networks end no better than a constant answer, on the tasks of their last phase of learning."""
+    syllabus, own = Syllabus(env), np.zeros((len(cohorts), len(env.constant_sse)), bool)
+    for row, cohort in zip(own, cohorts):
+        if last := next((phase for phase in reversed(cohort.curriculum.phases) if phase.epochs), None):
+            row[:] = syllabus.teaching(last).watched
+    own = own.repeat([len(cohort) for cohort in cohorts], axis=0)
+    sse, constant = (outcome.values[outcome.last, : own.shape[1], 0] * own).sum(1), own @ env.constant_sse
+    return (sse >= constant) & (constant > 0)
 
 
 def totals(env: Environment, values: np.ndarray) -> Columns:
@@ -60,15 +75,18 @@ def totals(env: Environment, values: np.ndarray) -> Columns:
     return dict(zip(measure_names(env), merged))
 
 
-def networks(env: Environment, outcome: Outcome) -> pd.DataFrame:
-    """One row per network. `peak_mistaken` is the highest count at any record."""
+def networks(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    """One row per network. `peak_mistaken` is unknown for one that was not recorded along training."""
+    followed = np.repeat([each.record_every is not None for each in cohorts], [len(each) for each in cohorts])
     mistaken = outcome.values[:, : len(env.scores()), MEASURES.index("mistaken")].sum(1, dtype=np.float64)
     columns = {
         "replication": np.arange(len(outcome.weights)),
         "status": np.array(STATUSES)[outcome.diverged.view(np.int8)],
         "epochs": outcome.epoch[outcome.last],
+        "presentations": outcome.presentations[outcome.last],
+        "at_chance": at_chance(env, outcome, cohorts),
         **totals(env, outcome.values[outcome.last]),
-        "peak_mistaken": np.maximum.reduceat(mistaken, np.r_[0, outcome.last[:-1] + 1]),
+        "peak_mistaken": np.where(followed, np.maximum.reduceat(mistaken, np.r_[0, outcome.last[:-1] + 1]), np.nan),
     }
     return pd.DataFrame(columns)
 
@@ -87,8 +105,30 @@ def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.
         "replication": outcome.network[ends],
         "phase": outcome.phase[ends],
         "epochs": outcome.epoch[ends] - outcome.epoch[starts],
+        "presentations": outcome.presentations[ends] - outcome.presentations[starts],
         "end": outcome.epoch[ends],
         "sse": sse,
         "reached": pd.arrays.BooleanArray(sse <= limit, np.isnan(limit)),
     }
     return pd.DataFrame(columns)
+
+
+def rates(cohort: Cohort) -> dict[int, str]:
+    """The rate from each phase on, as text. Where layers differ, it lists them from the first."""
+    rows: dict[int, str] = {}
+    for number, phase in enumerate(cohort.curriculum, 1):
+        text = ", ".join(f"{rate:g}" for rate in np.atleast_1d(np.array(during(cohort.rule, phase).rate)))
+        if text != next(reversed(rows.values()), None):
+            rows[number] = text
+    return rows
+
+
+def scaling(env: Environment) -> pd.DataFrame:
+    """One row per input or output that is scaled. Its value is `offset + span * activity`."""
+    outputs = [f"{name}[{i}]" for name, each in env.groups.items() for i in range(each.stop - each.start)]
+    inputs = env.input_names or [f"inputs[{i}]" for i in range(env.n_inputs)]
+    sides = (("input", inputs, env.input_scale), ("target", outputs, env.target_scale))
+    parts = [
+        pd.DataFrame({"side": side, "column": names, **scale._asdict()})[scale.changed] for side, names, scale in sides
+    ]
+    return pd.concat(parts, ignore_index=True)

@@ -5,7 +5,8 @@ import contextvars
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import TypeVar
 
@@ -32,23 +33,42 @@ def resolve_workers(workers: int | None) -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
-@contextlib.contextmanager
-def serial_libraries() -> Iterator[None]:
+class _SerialLibraries:
     """One core per worker for BLAS and PyTorch, which beats sharing small operations and keeps sums in one order.
 
-    Convolutions on a GPU are kept deterministic and at full float32.
+    The libraries' settings belong to the whole process, so the last thread to leave restores them.
     """
-    with contextlib.ExitStack() as stack:
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-            for name, value in (("allow_tf32", False), ("deterministic", True)):
-                stack.callback(setattr, torch.backends.cudnn, name, getattr(torch.backends.cudnn, name))
-                setattr(torch.backends.cudnn, name, value)
-        stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        yield
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._restore = threading.Lock(), 0, contextlib.ExitStack()
+        self._holds_torch = False
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                keeper = self._restore.enter_context(ThreadPoolExecutor(1))  # only the thread that sets may restore
+                limit = keeper.submit(_libraries().limit, limits=1, user_api="blas").result()
+                self._restore.callback(lambda: keeper.submit(limit.restore_original_limits).result())
+            self._users += 1
+            if not self._holds_torch and (torch := sys.modules.get("torch")):
+                self._restore.callback(torch.set_num_threads, torch.get_num_threads())
+                self._holds_torch = True
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._restore.close()
+                self._holds_torch = False
+
+    def start_worker(self) -> None:
+        """PyTorch keeps a count for each thread, which it sets up when first asked."""
+        with self._lock:
+            if self._holds_torch and sys.modules["torch"].get_num_threads() > 1:
+                sys.modules["torch"].set_num_threads(1)
 
 
+serial_libraries = _SerialLibraries()
 _libraries = functools.cache(threadpoolctl.ThreadpoolController)
 
 
@@ -78,7 +98,7 @@ def spread(
         check_stop()
         return result
 
-    pool, futures = ThreadPoolExecutor(workers), []
+    pool, futures = ThreadPoolExecutor(workers, initializer=serial_libraries.start_worker), []
     try:
         for item in items:
             futures.append(pool.submit(guarded, item))

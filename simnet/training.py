@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from curricula import Curriculum, Environment, InputError, Phase, checks
-from simnet import numba_engine, streams, threads
+from simnet import defaults, numba_engine, starting, streams, threads
 from simnet.architecture import Architecture, Autoencoder
-from simnet.bodies import Body, Dense, body_of, require_torch
+from simnet.bodies import body_of, require_torch
 from simnet.cohort import Cohort, Outcome
 from simnet.costs import bytes_per_network, check_memory
 from simnet.networks import Networks
@@ -41,34 +40,30 @@ def train(
 
     Replication k depends on `seed` and k alone, and `first` is the k to start from.
     `record_every` is in epochs, and `None` records the ends of phases only. The PyTorch engine takes fractions.
-    `weights` starts from an earlier `run.weights`, or from loaded networks.
+    `weights` goes on from an earlier `run.weights` or from loaded networks, with their scales and lesions.
     `keep_weights` keeps the weights at every record, which spares `diagnose(run, along=True)` a replay.
     `engine` is "numba" or "torch", and by default the one that suits the rule. `device` is "cpu" or "cuda".
     `progress` is called now and then with the count of networks that have finished.
     """
-    for name, value, kind in (
-        ("env", env, Environment),
-        ("architecture", architecture, Architecture | Autoencoder),
-        ("rule", rule, Rule),
-        ("progress", progress or print, Callable),
-    ):
-        if not isinstance(value, kind):  # type: ignore[arg-type]
-            raise InputError(f"{name} cannot be a {type(value).__name__}: see help(simnet.train)")
-    curriculum = curriculum if isinstance(curriculum, Curriculum) else Curriculum(curriculum)
-    if record_every is not None:
-        checks.number("record_every", record_every, 1e-4)
-    cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), record_every, keep_weights)
-    engine = choose_engine(cohort, engine, device)
-    start = None if weights is None else _flatten(body_of(env, cohort.full, rule.clip, device), weights)
-    count = checks.whole(
-        "replications", (1 if start is None else len(start)) if replications is None else replications, 1
+    checks.kinds(
+        "simnet.train",
+        env=(env, Environment),
+        architecture=(architecture, Architecture | Autoencoder),
+        rule=(rule, Rule),
+        progress=(progress or print, Callable),
     )
-    if start is not None and len(start) not in (1, count):
-        raise InputError(f"weights holds {len(start)} networks, but replications is {count}")
+    curriculum = curriculum if isinstance(curriculum, Curriculum) else Curriculum(curriculum)
+    record_every = None if record_every is None else checks.number("record_every", record_every, 1e-4)
+    cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), record_every, keep_weights)
+    engine, env, start = choose_engine(cohort, engine, device), defaults.scaled(env, rule), None
+    if weights is not None:
+        env, start = starting.start_from(weights, env, body_of(env, cohort.full, rule.clip, device))
+    count = checks.whole("replications", (len(start) if start else 1) if replications is None else replications, 1)
     check_memory(count * bytes_per_network(env, cohort), "lower replications, or raise record_every")
+    curriculum, rule = defaults.with_rates(env, architecture, curriculum, rule)
     keys = streams.keys(seed, np.arange(count) + checks.whole("first", first))
-    start = None if start is None else np.broadcast_to(start, (count, start.shape[1]))
-    cohort = replace(cohort, keys=keys, weights=start)
+    cohort = replace(cohort, curriculum=curriculum, rule=rule, keys=keys)
+    cohort = starting.going_on(env, cohort, start) if start else cohort
     return Run(env, cohort, train_cohorts(env, [cohort], engine, workers, device, progress), engine, device, first)
 
 
@@ -126,23 +121,3 @@ def train_cohorts(
         lost = outcome.diverged[outcome.network] & (outcome.phase == outcome.phase[outcome.last][outcome.network])
         outcome.values[lost] = outcome.snapshots[lost[outcome.kept]] = np.nan
     return outcome
-
-
-def _flatten(body: Body, weights: Any) -> np.ndarray:
-    given = weights.weights if isinstance(weights, Networks | Run) else list(weights)
-    try:
-        flat = np.empty((len(given[0][0]), body.size), np.float32)
-        pairs = [(np.asarray(w), np.asarray(b)) for w, b in given]
-    except (TypeError, ValueError, IndexError):
-        raise InputError("weights must be a list of (weights, biases), one pair per layer") from None
-    if len(pairs) != len(body.layers(flat)):
-        raise InputError(f"weights has {len(pairs)} layers, but the architecture has {len(body.layers(flat))}")
-    for i, (pair, places) in enumerate(zip(pairs, body.layers(flat))):
-        for array, place in zip(pair, places):
-            if array.shape != place.shape:
-                hint = " (counting the units that phases add)" if isinstance(body, Dense) else ""
-                raise InputError(
-                    f"weights[{i}] has shape {array.shape}, but the architecture needs {place.shape}{hint}"
-                )
-            place[:] = array
-    return flat

@@ -10,45 +10,67 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import simnet
+from curricula import Environment
 from simnet import files, tables, wiring
 from simnet.cohort import Outcome
 from simnet.measures import MEASURES
 from studies.curves import ALL, Curves
+from studies.exports import Exports
 from studies.results import save_table, write_csv
 from studies.store import Store, Stored
 from studies.study import Study
 from studies.units import MAX_DRAWN, Tables
 
 _STREAMS = {"records": "history.parquet", "along": "diagnostics_history.parquet"}
-_SPREADSHEETS = ("networks", "tasks", "phases", "units", "absent", "generations", "population")
+_SPREADSHEETS = ("networks", "tasks", "phases", "units", "absent", "generations", "population", "learning", "scaling")
 
 
-def assemble(store: Store, final: str) -> None:
-    """`final` names the table that becomes `final.csv`."""
+def assemble(store: Store, final: str, exports: Exports) -> list[str]:
+    """Returns the names of the Parquet files. `final` names the table that becomes `final.csv`."""
     study, curves = store.study, Curves(len(store.study.conditions))
-    holders = defaultdict(list)
-    for index, each in enumerate(study.conditions):
-        holders[each.job.key].append(index)
+    excluded = _excluded(store)
     small: dict[str, list[pd.DataFrame]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
         streams = {name: _Stream(stack, store, name) for name in _STREAMS if name in store.columns}
-        for path, pieces in sorted(store.units.items(), key=lambda item: (holders[item[1][0].key], item[1][0])):
-            stored = store.read(path)
-            for condition, replication in _owners(study, holders, pieces):
-                for name, table in _frames(study, stored, condition, replication, curves):
-                    position = table["replication"].to_numpy()
-                    table = table.assign(condition=condition[position], replication=replication[position])
-                    table = table if (condition >= 0).all() else table[table["condition"] >= 0]
-                    (streams[name].write if name in streams else small[name].append)(table)
+        for stored, condition, replication in _units(store):
+            for name, table in _frames(study, stored, condition):
+                table = _placed(table, condition, replication)
+                (streams[name].write if name in streams else small[name].append)(table)
+            left_out = pd.MultiIndex.from_arrays([condition, replication]).isin(excluded) if len(excluded) else False
+            _add_curves(study, stored, np.where(left_out, -1, condition), replication, curves)
     found = {name: _ordered(name, pd.concat(parts, ignore_index=True)) for name, parts in small.items()}
-    _exclude(study, found)
+    for name in {"networks", "tasks"} & set(found) if study.presentation.exclude else ():
+        found[name]["excluded"] = pd.MultiIndex.from_frame(found[name][["condition", "replication"]]).isin(excluded)
     if not study.evolves:
         found |= {"curves": curves.table(), **_wirings(study)}
+    found |= _choices(study)
     found["conditions"] = study.factors.assign(world=[each.world for each in study.conditions])
+    for stale in store.folder.glob("tables/*.parquet"):
+        stale.unlink()
     for name, table in found.items():
         save_table(store.folder, name, table)
     for name in (name for name in _SPREADSHEETS if name in found):
-        write_csv(store.folder / f"{'final' if name == final else name}.csv", found[name], study.factors)
+        with exports.changing(store.folder / f"{'final' if name == final else name}.csv") as path:
+            write_csv(path, found[name], study.factors)
+    return [*(f"tables/{name}.parquet" for name in found), *(_STREAMS[name] for name in streams)]
+
+
+def _units(store: Store) -> Iterator[tuple[Tables, np.ndarray, np.ndarray]]:
+    """Each unit's tables, with the condition and replication of each of its networks."""
+    holders = defaultdict(list)
+    for index, each in enumerate(store.study.conditions):
+        holders[each.job.key].append(index)
+    for path, pieces in sorted(store.units.items(), key=lambda item: (holders[item[1][0].key], item[1][0])):
+        stored = store.read(path)
+        for condition, replication in _owners(store.study, holders, pieces):
+            yield stored, condition, replication
+
+
+def _placed(table: pd.DataFrame, condition: np.ndarray, replication: np.ndarray) -> pd.DataFrame:
+    """With positions in a unit turned into conditions and replications."""
+    position = table["replication"].to_numpy()
+    table = table.assign(condition=condition[position], replication=replication[position])
+    return table if (condition >= 0).all() else table[table["condition"] >= 0]
 
 
 def _owners(
@@ -65,24 +87,25 @@ def _owners(
             yield condition, replication
 
 
-def _frames(
-    study: Study, stored: Tables, condition: np.ndarray, replication: np.ndarray, curves: Curves
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    env = study.conditions[condition.max()].env
+def _frames(study: Study, stored: Tables, condition: np.ndarray) -> Iterator[tuple[str, pd.DataFrame]]:
     for name, columns in stored.items():
-        if name not in ("state", *_STREAMS):
+        if name == "records":
+            records = (columns[each] for each in ("replication", "phase", "epoch", "presentations", "values"))
+            diverged, none = stored["networks"]["status"] != "ok", np.zeros(0)
+            outcome = Outcome(none, diverged, *records, none, none)  # type: ignore[call-arg, arg-type]
+            yield name, tables.history(study.conditions[condition.max()].env, outcome)
+        elif name != "state":
             yield name, pd.DataFrame(columns)
-        if name not in _STREAMS:
-            continue
+
+
+def _add_curves(study: Study, stored: Tables, condition: np.ndarray, replication: np.ndarray, curves: Curves) -> None:
+    """Of the networks that have a condition, were recorded, and did not diverge."""
+    env = study.conditions[condition.max()].env
+    for name in (name for name in _STREAMS if name in stored and condition.max() >= 0):
+        columns = stored[name]
         network, diverged = columns["replication"], stored["networks"]["status"] != "ok"
         if name == "records":
-            values, scores, none = columns["values"], tables.score_names(env), np.zeros(0)
-            yield (
-                name,
-                tables.history(
-                    env, Outcome(none, diverged, network, columns["phase"], columns["epoch"], values, none, none)
-                ),
-            )
+            values, scores = columns["values"], tables.score_names(env)
             totals = tables.totals(env, values)
             labels = [(task, "test_" * held + m) for held in env.parts for task in scores for m in MEASURES]
             labels += [(ALL, measure) for measure in totals]
@@ -90,7 +113,6 @@ def _frames(
                 [values.reshape(len(values), -1), *(each.astype("f4") for each in totals.values())]
             )
         else:
-            yield name, pd.DataFrame(columns)
             labels = [
                 (ALL, c) for c in columns if c.removeprefix("test_") not in ("replication", "phase", "epoch", *MEASURES)
             ]
@@ -100,14 +122,8 @@ def _frames(
         rows = np.flatnonzero(owner >= 0)
         for part in np.split(rows, np.flatnonzero(np.diff(owner[rows])) + 1) if len(rows) else ():
             index = int(owner[part[0]])
-            curves.add(
-                index,
-                study.conditions[index].job.cohort,
-                network[part],
-                columns["epoch"][part],
-                matrix[part],
-                tuple(labels),
-            )
+            cohort = study.conditions[index].job.cohort
+            curves.add(index, cohort, network[part], columns["epoch"][part], matrix[part], tuple(labels))
 
 
 class _Stream:
@@ -128,7 +144,7 @@ class _Stream:
         measures = [column for column in store.columns[name] if column not in own]
         if name == "records":
             measures = max((tables.measure_names(each.env) for each in conditions), key=len)
-            own |= {"task": words, "status": words}
+            own |= {"presentations": pa.int64(), "task": words, "status": words}
         self.own = own | dict.fromkeys(measures, pa.float32())
         self.factors = [(factor, column) for factor, column in self.factors if factor not in self.own]
         schema = pa.schema([*((factor, column.type) for factor, column in self.factors), *self.own.items()])
@@ -158,20 +174,31 @@ def _ordered(name: str, table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values(keys, kind="stable", ignore_index=True)
 
 
-def _exclude(study: Study, found: dict[str, pd.DataFrame]) -> None:
-    """Flag a network that fails, with those that share its replication `across` some factors."""
-    if (rule := study.presentation.exclude) is None:
-        return
-    networks = found["networks"]
-    if rule.measure not in networks:
+def _excluded(store: Store) -> pd.MultiIndex:
+    """(condition, replication) of each network that fails, and of those that share its replication `across` factors."""
+    if (rule := store.study.presentation.exclude) is None:
+        return pd.MultiIndex.from_arrays([[], []])
+    parts = [
+        _placed(pd.DataFrame(stored["networks"]), *places) for stored, *places in _units(store) if "networks" in stored
+    ]
+    if rule.measure not in (networks := pd.concat(parts, ignore_index=True)):
         raise simnet.InputError(f"exclude.measure: {rule.measure!r} does not apply to these networks")
-    others = study.factors.drop(columns=rule.across).iloc[networks["condition"]].reset_index(drop=True)
+    others = store.study.factors.drop(columns=rule.across).iloc[networks["condition"]].reset_index(drop=True)
     failed = ~(networks[rule.measure] < rule.at_least)
-    networks["excluded"] = failed.groupby(
-        [networks["replication"], *(others[c] for c in others)], dropna=False
-    ).transform("any")
-    if "tasks" in found:
-        found["tasks"] = found["tasks"].merge(networks[["condition", "replication", "excluded"]], how="left")
+    failed = failed.groupby([networks["replication"], *(others[c] for c in others)], dropna=False).transform("any")
+    return pd.MultiIndex.from_frame(networks.loc[failed, ["condition", "replication"]])
+
+
+def _choices(study: Study) -> dict[str, pd.DataFrame]:
+    """Each condition's rates, and each distinct scaling under the first condition that has it."""
+    rates, scalings = [], dict[Environment, pd.DataFrame]()
+    for index, each in enumerate(study.conditions):
+        if each.env not in scalings:
+            scalings[each.env] = tables.scaling(each.env).assign(condition=index)
+        own = {"rate_chosen": each.rate_chosen, "columns_scaled": len(scalings[each.env]), "condition": index}
+        rates += [{"phase": phase, "rates": text, **own} for phase, text in tables.rates(each.job.cohort).items()]
+    scaling = pd.concat(scalings.values(), ignore_index=True)
+    return {"learning": pd.DataFrame(rates)} | ({"scaling": scaling} if len(scaling) else {})
 
 
 def _wirings(study: Study) -> dict[str, pd.DataFrame]:

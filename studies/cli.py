@@ -69,7 +69,8 @@ def run(
     from studies.study import read
 
     parsed = read(study, replications=replications, seed=seed, set=dict(map(_change, changes or [])))
-    out = out or (Path(study) if Path(study, "provenance.json").is_file() else running.default_folder(parsed))
+    stored = any(Path(study, name).exists() for name in ("provenance.json", "units"))
+    out = out or (Path(study) if stored else running.default_folder(parsed))
     with terminal.Progress(parsed) as watcher:
         results = running.run(parsed, out, workers=workers, device=device, scheduler=scheduler, watcher=watcher)
     terminal.show(results)
@@ -91,12 +92,13 @@ def _change(text: str) -> tuple[str, Any]:
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Draw a results folder's report again, from its tables and its study.toml."""
     from studies import store, terminal
+    from studies.exports import Exports
     from studies.report import write_report
     from studies.results import load
 
     results = load(folder)
-    with store.locked(folder):
-        for line in write_report(results):
+    with store.locked(folder), Exports() as exports:
+        for line in write_report(results, exports):
             print(line, file=sys.stderr)
     terminal.show(results)
 
@@ -120,9 +122,16 @@ def compare(
 
 
 def main() -> None:
+    """Run the command, and leave the process with its status."""
+    for stream in (sys.stdout, sys.stderr):  # a name that the terminal's encoding lacks is spelled out
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         code = app(standalone_mode=False)
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
+        code = 130
+    except typer.Abort as abort:
+        if isinstance(abort.__context__, EOFError):  # nothing here asks for input, so a file ended too soon
+            raise abort.__context__ from None
         code = 130
     except Exception as error:
         from curricula import InputError

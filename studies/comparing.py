@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from curricula import InputError, checks
 from simnet.diagnostics import NAMES
 from simnet.measures import MEASURES
-from studies import statistics
+from studies import intervals, statistics
 from studies.results import Results
+
+_TESTED = ("pairs", "difference", "difference_low", "difference_high", "p")
 
 
 def _partners(first: pd.DataFrame, other: pd.DataFrame) -> list[int | None]:
@@ -29,8 +30,8 @@ def _partners(first: pd.DataFrame, other: pd.DataFrame) -> list[int | None]:
 def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] | None = None) -> pd.DataFrame:
     """One row per folder, condition and measure that it has.
 
-    A condition that has all the factor values of one in the first folder also gets its `difference` from that one.
-    Folders need not share seeds, so the test is Mann and Whitney's, with Holm's correction.
+    A condition that has all the factor values of one in the first folder also gets its `difference` from that one,
+    over the `pairs` of replications that both have. Pairs are fair whether or not the folders share a seed.
     """
     if len(folders) < 2:
         raise InputError("give at least two results folders to compare")
@@ -41,27 +42,26 @@ def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] 
         if measures is None
         else checks.names("measures", measures)
     )
-    rows, reference = [], dict[tuple[int | None, str], pd.Series]()
+    rows, reference = [], dict[tuple[int | None, str], pd.DataFrame]()
     for results in loaded:
         labels, networks = statistics.describe(results.factors), results.raw("networks")
         partners = _partners(loaded[0].factors, results.factors)
         sizes = networks["condition"].value_counts()
         for measure in (m for m in chosen if checks.one_of("measure", m, known) in networks):
             values = results.values(measure)
-            groups = dict(list(values.groupby("condition")["value"]))
-            for row in statistics.summarise(values, ["condition"]).to_dict("records"):
+            groups = dict(list(values[["replication", "value"]].groupby(values["condition"])))
+            for row in statistics.summarise(values, ["condition"], measure).to_dict("records"):
                 index = row.pop("condition")
                 row = {"folder": str(results.folder), "condition": labels[index], "measure": measure, **row}
-                row |= {"left_out": sizes[index] - row["n"], "difference": np.nan, "p_holm": np.nan}
+                row |= {"left_out": sizes[index] - row["n"], **dict.fromkeys(_TESTED, np.nan)}
                 if results is loaded[0]:
                     reference[index, measure] = groups[index]
                 elif (first := reference.get((partners[index], measure))) is not None:
-                    p = stats.mannwhitneyu(groups[index], first).pvalue
-                    row |= {"difference": row["mean"] - first.mean(), "p_holm": p if np.isfinite(p) else 1.0}
+                    pairs = np.subtract(*statistics.paired(groups[index], first))
+                    found = intervals.difference(pairs[None], intervals.range_of(measure).step)
+                    row |= dict(zip(_TESTED, np.ravel([found.n, found.mean, found.low, found.high, found.p])))
                 rows.append(row)
     table = pd.DataFrame(rows)
     if table.empty:
         raise InputError("these folders hold no network that did not diverge")
-    tested = table["p_holm"].notna()
-    table.loc[tested, "p_holm"] = statistics.holm(table.loc[tested, "p_holm"].to_numpy())
-    return table
+    return table.assign(p_holm=statistics.holm(table["p"].to_numpy()))

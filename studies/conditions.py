@@ -10,7 +10,7 @@ import numpy as np
 import evolve
 import simnet
 from curricula import Environment, InputError, checks
-from simnet import files, streams
+from simnet import defaults, files, streams
 from simnet.bodies import body_of
 from simnet.cohort import ENGINE_VERSION, Cohort
 from simnet.diagnostics.table import NAMES, OF_A_MOMENT, check_names
@@ -52,6 +52,8 @@ class Condition:
     """The environment's name."""
     replications: int
     job: Job
+    rate_chosen: bool
+    """Whether the rate was left to suit the network."""
 
     def __repr__(self) -> str:
         return f"Condition({self.factors}, {self.replications} replications)"
@@ -113,7 +115,6 @@ class _Builder:
         return building.environment(building.with_files(table, lambda name: self.folder / name))
 
     def condition(self, labels: dict[str, Any], settings: dict[str, Any]) -> Condition:
-        env = self.part(settings, "environment", self.environment)
         architecture = self.part(settings, "architecture", building.architecture)
         curriculum = self.part(settings, "curriculum", building.curriculum)
         rule = self.part(settings, "learning", building.rule, {})
@@ -128,6 +129,14 @@ class _Builder:
         if "evolution" in settings and settings.get("engine") == "torch":
             raise InputError("evolution runs on the Numba engine: leave out engine")
         engine = choose_engine(cohort, settings.get("engine"), None)
+        # Only now, so that nothing is downloaded for a study that cannot run.
+        env, rate_chosen = (
+            defaults.scaled(self.part(settings, "environment", self.environment), rule),
+            rule.rate is None,
+        )
+        with within("curriculum"):
+            curriculum, rule = defaults.with_rates(env, architecture, curriculum, rule)
+        cohort = replace(cohort, curriculum=curriculum, rule=rule)
         self.check(env, cohort)
         if diagnose and diagnose.early and (not every or round(diagnose.early / every, 6) % 1):
             raise InputError(f"diagnostics.early = {diagnose.early:g} must be a multiple of record_every")
@@ -138,14 +147,14 @@ class _Builder:
             with within("evolution"):
                 search = _search(env, cohort, settings["evolution"])
         described = diagnose and diagnose.model_dump(exclude_defaults=True)
+        unscaled = replace(rule, scale=None)  # the environment's hash covers what came of that setting
         key = files.fingerprint(
-            ENGINE_VERSION, env, architecture, curriculum, rule, engine, seed, every, recorded, described, search
+            ENGINE_VERSION, env, architecture, curriculum, unscaled, engine, seed, every, recorded, described, search
         )
         replications = checks.whole("replications", settings.get("replications", DEFAULT_REPLICATIONS), 1)
         world = settings["environment"].get("name") or Path(settings["environment"].get("file", "patterns")).name
-        return Condition(
-            labels, settings, env, world, replications, Job(key, cohort, engine, seed, recorded, diagnose, search)
-        )
+        job = Job(key, cohort, engine, seed, recorded, diagnose, search)
+        return Condition(labels, settings, env, world, replications, job, rate_chosen)
 
     def check(self, env: Environment, cohort: Cohort) -> None:
         with within("architecture"):

@@ -27,6 +27,8 @@ class _Sums:
     labels: tuple[tuple[str, str], ...]
     moments: np.ndarray
     """(count, sum, sum of squares), by epoch and label."""
+    extremes: np.ndarray
+    """(least, most), likewise."""
     last: float = 0
 
 
@@ -50,31 +52,33 @@ class Curves:
         """
         if (condition, labels) not in self._sums:
             epochs = grid(cohort, self.points)
-            self._sums[condition, labels] = _Sums(epochs, labels, np.zeros((3, len(epochs), len(labels))))
+            shape = (len(epochs), len(labels))
+            self._sums[condition, labels] = _Sums(
+                epochs, labels, np.zeros((3, *shape)), np.full((2, *shape), np.nan, "f4")
+            )
         sums = self._sums[condition, labels]
         span, rank = sums.epochs[-1] + 1, np.cumsum(np.diff(network, prepend=network[0]) > 0)
         rows = np.searchsorted(rank * span + epoch, np.arange(rank[-1] + 1)[:, None] * span + sums.epochs + 1e-6) - 1
         taken = values[rows]
+        for extreme, pick in zip(sums.extremes, (np.fmin, np.fmax)):
+            pick(extreme, pick.reduce(taken), out=extreme)
         known = np.isfinite(taken)
         taken = np.where(known, taken, 0.0)
         sums.moments += known.sum(0), taken.sum(0, dtype=float), np.einsum("nek,nek->ek", taken, taken, dtype=float)
         sums.last = max(sums.last, epoch.max())
 
     def table(self) -> pd.DataFrame:
-        """`condition, epoch, task, measure, n, mean, sd`."""
+        """`condition, epoch, task, measure, n, mean, sd, min, max`."""
         labels: dict[tuple[str, str], int] = {}
-        parts = [np.zeros((6, 0))]
+        parts = [np.zeros((8, 0))]
         for (condition, _), sums in self._sums.items():
             used = np.searchsorted(sums.epochs, sums.last) + 1
             codes = [labels.setdefault(label, len(labels)) for label in sums.labels]
-            parts.append(
-                np.reshape(
-                    np.broadcast_arrays(condition, sums.epochs[:used, None], codes, *sums.moments[:, :used]), (6, -1)
-                )
-            )
-        index, epoch, code, n, total, squares = np.hstack(parts)
+            columns = (condition, sums.epochs[:used, None], codes, *sums.moments[:, :used], *sums.extremes[:, :used])
+            parts.append(np.reshape(np.broadcast_arrays(*columns), (8, -1)))
+        index, epoch, code, n, total, squares, least, most = np.hstack(parts)
         with np.errstate(invalid="ignore", divide="ignore"):
             mean, sd = total / n, np.sqrt((squares - total**2 / n).clip(min=0) / (n - 1))
         names = pd.DataFrame(list(labels), columns=["task", "measure"]).astype("category").iloc[code.astype(int)]
         table = names.reset_index(drop=True).assign(condition=index.astype(int), epoch=epoch, n=n, mean=mean, sd=sd)
-        return table[table["n"] > 0]
+        return table.assign(min=least, max=most)[table["n"] > 0]

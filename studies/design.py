@@ -43,6 +43,8 @@ _RESERVED = (
     "phase",
     "epoch",
     "status",
+    "presentations",
+    "at_chance",
     "generation",
     "world",
     "measure",

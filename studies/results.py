@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import os
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,25 +14,12 @@ import pyarrow.parquet as pq
 
 from curricula import InputError, checks
 from simnet import files
-from studies import schema
+from studies import provenance, schema
 from studies.documents import read_toml
-
-FORMAT = 1
-PROVENANCE = "provenance.json"
 
 
 class NotRun(InputError):
     """A table, claim or figure asks for something that the study does not hold."""
-
-
-def read_provenance(folder: Path) -> dict[str, Any]:
-    try:
-        provenance = json.loads((folder / PROVENANCE).read_text(encoding="utf-8"))
-        version, _, _ = int(provenance["format"]), provenance["keys"], provenance["engine_version"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder} is not a results folder: it has no {PROVENANCE} from simnet") from None
-    files.check_format(folder, version, FORMAT)
-    return provenance
 
 
 def save_table(folder: Path, name: str, table: pd.DataFrame) -> None:
@@ -49,7 +35,10 @@ def labelled(table: pd.DataFrame, factors: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_csv(path: Path, table: pd.DataFrame, factors: pd.DataFrame | None = None) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+    A file with more than ASCII gets the byte-order mark that Excel needs. Others have none to trouble a script.
+    """
 
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
@@ -60,9 +49,10 @@ def write_csv(path: Path, table: pd.DataFrame, factors: pd.DataFrame | None = No
         for name, column in table.items()
         if column.dtype.kind == "O"
     }
+    plain = all(str(cell).isascii() for each in (table.columns, *words.values()) for cell in each.unique())
     with files.replacing(path) as partial:
         table.assign(**words).rename(columns=inert).to_csv(
-            partial, index=False, float_format="%.8g", lineterminator="\n"
+            partial, index=False, float_format="%.8g", lineterminator="\n", encoding="utf-8" if plain else "utf-8-sig"
         )
 
 
@@ -87,13 +77,16 @@ class Results:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
-        self.provenance = read_provenance(self.folder)
+        self.provenance = provenance.read(self.folder)
         if not self.provenance.get("complete"):
             raise InputError(f"the study in {self.folder} is not finished: simnet run {self.folder} resumes it")
         self.presentation = schema.presentation_of(read_toml(self.folder / "study.toml"))
         # A snapshot, so that tables which are read later still fit together if the folder is run into again.
         self._stored = {path.stem: path.read_bytes() for path in sorted(self.folder.glob("tables/*.parquet"))}
         self.names = list(self._stored)
+        self._verified: set[str] = set()
+        for name in (name for name in self.provenance.get("checksums", ()) if name.startswith("tables/")):
+            self._verify(name)
         self._tables: dict[str, pd.DataFrame] = {}
 
     def raw(self, name: str) -> pd.DataFrame:
@@ -105,6 +98,11 @@ class Results:
                 self._tables[name] = pd.read_parquet(io.BytesIO(self._stored[name]))
         return self._tables[name]
 
+    def _verify(self, name: str) -> None:
+        if name not in self._verified:
+            provenance.verify(self.folder, self.provenance, name)
+            self._verified.add(name)
+
     @contextlib.contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
         try:
@@ -115,7 +113,7 @@ class Results:
             raise NotRun(f"cannot read {self.folder / name} ({error}): running the study again rebuilds it") from None
 
     def table(self, name: str) -> pd.DataFrame:
-        return labelled(self.raw(name), self.factors)
+        return self.raw(name) if name == "conditions" else labelled(self.raw(name), self.factors)
 
     @cached_property
     def factors(self) -> pd.DataFrame:
@@ -148,6 +146,7 @@ class Results:
             if path.read_bytes() != self._stored["networks"]:
                 raise InputError(f"{self.folder} has been run into since it was loaded: load it again")
         with self._reading("history.parquet") as path:
+            self._verify("history.parquet")
             columns = pq.read_schema(path).names
             listed = {name: list(each) if pd.api.types.is_list_like(each) else [each] for name, each in values.items()}
             filters = [(checks.one_of("column", name, columns), "in", each) for name, each in listed.items()]
@@ -169,36 +168,47 @@ class Results:
 
         return paired_comparisons(self.values("sse"), self.factors)
 
-    def values(
+    def check_levels(self, where: schema.Selection) -> None:
+        """Raise `NotRun` for a level that its factor does not have."""
+        for name, wanted in where.items():
+            for value in wanted if isinstance(wanted, list) else [wanted]:
+                if name in self.factors and not matching(self.factors, {name: value}).any():
+                    raise NotRun(str(checks.unknown(name, value, self.factors[name].dropna().unique())))
+
+    def selected(
         self, measure: str, quantity: schema.Quantity | None = None, where: schema.Selection | None = None
     ) -> pd.DataFrame:
-        """The selected networks that neither diverged nor were excluded, with the measure as `value`."""
+        """The chosen networks that have the measure and are not excluded, and those beside them that diverged."""
         quantity = quantity or schema.Quantity()
         table = self.networks if quantity.task is None else self.tasks
         if measure not in table or table[measure].dtype.kind not in "biuf":
             raise NotRun(str(checks.unknown("measure", measure, table.select_dtypes("number"))))
         where = ({} if quantity.task is None else {"task": quantity.task}) | quantity.where | (where or {})
-        keep = matching(table, where) & (table["status"] == "ok") & ~table.get("excluded", np.False_)
-        table = table[keep & table[measure].notna()]
-        return table.assign(
-            value=(table[measure] if quantity.under is None else table[measure] < quantity.under).astype(float)
-        )
+        diverged = (table["status"] != "ok").to_numpy()
+        sound = matching(table, where) & ~diverged & ~table.get("excluded", np.False_) & table[measure].notna()
+        placing = {
+            name: each for name, each in where.items() if table[name][diverged].notna().any() or name in self.factors
+        }
+        return table[sound | (diverged & matching(table, placing))]
+
+    def values(
+        self, measure: str, quantity: schema.Quantity | None = None, where: schema.Selection | None = None
+    ) -> pd.DataFrame:
+        """The `selected` networks, with the measure as `value`. One that diverged has none, and is `under` no limit."""
+        table = self.selected(measure, quantity, where)
+        if quantity is None or quantity.under is None:
+            return table.assign(value=table[measure].astype(float))[table["status"] == "ok"]
+        return table.assign(value=((table[measure] < quantity.under) & (table["status"] == "ok")).astype(float))
 
     def summary(self, measure: str = "sse") -> pd.DataFrame:
-        """Per condition: the mean with its 95% interval, the median, and the counts that were left out."""
+        """Per condition: the mean with its 95% interval, the median, the teaching, and the networks that failed."""
         from studies.statistics import summarise
 
-        networks = self.raw("networks")
-        counts = {
-            "diverged": networks["status"] != "ok",
-            **({"excluded": networks["excluded"]} if "excluded" in networks else {}),
-        }
-        table = summarise(self.values(measure), ["condition"]).set_index("condition")
-        return (
-            self.factors.join(table.rename(columns={name: f"{name}_value" for name in self.factors}))
-            .join(pd.DataFrame(counts).groupby(networks["condition"]).sum())
-            .fillna({"n": 0})
-        )
+        networks = self.raw("networks").assign(diverged=lambda table: table["status"] != "ok")
+        beside = {"presentations": "mean", "at_chance": "sum", "diverged": "sum", "excluded": "sum"}
+        counts = networks.groupby("condition").agg({name: how for name, how in beside.items() if name in networks})
+        table = summarise(self.values(measure), ["condition"], measure).set_index("condition").join(counts, how="outer")
+        return self.factors.join(table.rename(columns={n: f"{n}_value" for n in self.factors})).fillna({"n": 0})
 
     def __repr__(self) -> str:
         table = self.summary().to_string(index=False, max_rows=40, float_format="{:.4g}".format)

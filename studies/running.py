@@ -14,8 +14,9 @@ from typing import Any
 
 from curricula import Environment, InputError, checks
 from simnet import threads
-from studies import cluster, store
+from studies import cluster, provenance, store
 from studies.assembly import assemble
+from studies.exports import Exports
 from studies.planning import Estimate, Planner
 from studies.report import remove_report, write_report
 from studies.results import Results
@@ -69,10 +70,11 @@ def run(
         with contextlib.ExitStack() as stack:
             if out is None:
                 stack.push(lambda failed, *_: shutil.rmtree(folder) if failed else None)
-            _fill(stack, study, folder, threads.resolve_workers(workers), device, scheduler, watcher)
+            exports = stack.enter_context(Exports())
+            _fill(stack, exports, study, folder, threads.resolve_workers(workers), device, scheduler, watcher)
             results = Results(folder)
             if out is not None if report is None else report:
-                for line in write_report(results):
+                for line in write_report(results, exports):
                     watcher.note(line)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -88,6 +90,7 @@ def run(
 
 def _fill(
     stack: contextlib.ExitStack,
+    exports: Exports,
     study: Study,
     folder: Path,
     workers: int,
@@ -112,7 +115,7 @@ def _fill(
     if units.edited:
         watcher.note(f"{folder / 'study.toml'} had been edited, and is kept as {units.edited.name}.")
     if units.changed or estimate.networks:
-        remove_report(folder)
+        remove_report(folder, exports)
     watcher.planned(estimate, cluster.threads_of(remote.client) if remote else workers, units.damaged)
 
     def finished(unit: Unit, tables: Tables) -> None:
@@ -131,9 +134,9 @@ def _fill(
         def work(item: tuple[Environment, Unit], inner: int = workers // at_once) -> None:
             finished(item[1], execute(*item, inner))
 
-        with threads.serial_libraries():
+        with threads.serial_libraries:
             threads.spread(work, ready, at_once)
-    assemble(units, final)
+    facts["checksums"] = provenance.checksums(folder, assemble(units, final, exports))
     units.record(complete=True, seconds=round(time.perf_counter() - started, 2), trained=estimate.networks, **facts)
 
 

@@ -97,6 +97,7 @@ class Claim(Quantity):
     below: Selection | None = None
     above: Selection | None = None
     same_as: Selection | None = None
+    margin: float | None = Field(None, ge=0)
     ratio: float = 1.0
     rises_with: str | None = None
     falls_with: str | None = None
@@ -108,6 +109,8 @@ class Claim(Quantity):
             raise InputError(f"a claim needs exactly one of {', '.join(tests)}")
         if self.ratio != 1 and self.below is None and self.above is None:
             raise InputError("ratio needs below or above")
+        if self.margin is not None and self.same_as is None:
+            raise InputError("margin needs same_as")
         return self
 
 

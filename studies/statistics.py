@@ -1,38 +1,31 @@
-"""Intervals, tests and resampling. Tables of networks have their measure in the column `value`."""
+"""Summaries, tests and resampling. Tables of networks have their measure in the column `value`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
-ALPHA = 0.05
+from studies import intervals
+
 RESAMPLES = 10_000
 _ALL_PAIRS = 6
 """A factor with more levels than this has only its neighbouring levels compared."""
 
 
-def margin(sd: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """Half the width of a mean's 95% t interval."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return stats.t.ppf(1 - ALPHA / 2, n - 1) * sd / np.sqrt(n)
-
-
-def summarise(table: pd.DataFrame, by: Sequence[str], share: bool = False) -> pd.DataFrame:
-    """Means with 95% intervals: Student's, or Wilson's for a `share`, whose values are 0 and 1."""
+def summarise(table: pd.DataFrame, by: Sequence[str], measure: str, under: float | None = None) -> pd.DataFrame:
+    """Means with their 95% intervals, for values of this measure, or of whether it is `under` a limit."""
     groups = table.groupby(list(by) or np.zeros(len(table)), sort=False, dropna=False)["value"]
-    found = groups.agg(n="count", mean="mean", sd="std", median="median")
-    mean = found["mean"]
-    if share:
-        pull = stats.norm.isf(ALPHA / 2) ** 2 / found["n"]
-        centre, half = (mean + pull / 2) / (1 + pull), np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
-        low, high = (centre - half).round(12).abs(), (centre + half).round(12)  # no rounding error beyond 0 or 1
-    else:
-        half = margin(found["sd"], found["n"])
-        low, high = mean - half, mean + half
-    found = found.assign(low=low, high=high)
+    found = groups.agg(n="count", mean="mean", sd="std", min="min", max="max", median="median")
+    found["low"], found["high"] = interval_of(found, measure, under)
     return found[["n", "mean", "low", "high", "sd", "median"]].reset_index(drop=not by)
+
+
+def interval_of(samples: pd.DataFrame, measure: str, under: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """From the columns `n, mean, sd, min, max`."""
+    sample = intervals.Sample(*(samples[name] for name in intervals.Sample._fields))
+    return intervals.interval(sample, intervals.range_of(measure, under))
 
 
 def resample(values: np.ndarray, size: int, seed: int = 0) -> np.ndarray:
@@ -58,26 +51,25 @@ def anova(one: np.ndarray, other: np.ndarray) -> Anova:
             np.where(between > 0, each, 0.0)
             for each in (between / within * df, between / (between + within), difference / np.sqrt(within / df))
         )
-    return Anova(f, df, stats.f.sf(f, 1, df), share, d)
+    return Anova(f, df, special.fdtrc(1, df, f), share, d)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """p values adjusted so that the chance of any false finding among them is at most alpha."""
-    order, adjusted = np.argsort(p), np.empty(len(p))
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    """p values adjusted so that the chance of any false finding among them is at most alpha. NaN is not a test."""
+    order, adjusted = np.argsort(p)[: np.isfinite(p).sum()], np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
 
 
-def signed_rank(differences: np.ndarray) -> np.ndarray:
-    """Wilcoxon's p for each row, by the normal approximation. Missing pairs and zero differences are left out."""
-    differences, p = np.nan_to_num(differences), np.ones(len(differences))
-    if (varied := differences.any(1)).any():
-        p[varied] = stats.wilcoxon(differences[varied], axis=1, method="approx", correction=True).pvalue
-    return p
+def paired(one: pd.DataFrame, other: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Two selections' values in the replications that both have. Several in one replication are averaged."""
+    means = [each.groupby("replication")["value"].mean() for each in (one, other)]
+    first, second = means[0].align(means[1], join="inner")
+    return first.to_numpy(), second.to_numpy()
 
 
 def paired_comparisons(table: pd.DataFrame, factors: pd.DataFrame) -> pd.DataFrame:
-    """Conditions that differ in one factor, paired by replication. Errors are far from normal, so test ranks."""
+    """Conditions that differ in one factor, paired by replication."""
     pairs = []
     for factor in factors:
         others = [factors[name] for name in factors if name != factor] or np.zeros(len(factors))
@@ -89,27 +81,10 @@ def paired_comparisons(table: pd.DataFrame, factors: pd.DataFrame) -> pd.DataFra
         return pd.DataFrame(columns=columns)
     wide = table.pivot(index="condition", columns="replication", values="value").reindex(factors.index).to_numpy()
     names, first, second = map(list, zip(*pairs))
-    differences = pd.DataFrame(wide[first] - wide[second])
-    n, mean, sd, p = (
-        differences.count(axis=1),
-        differences.mean(axis=1),
-        differences.std(axis=1),
-        signed_rank(differences.to_numpy()),
-    )
-    labels = np.array(describe(factors))
-    found = (
-        names,
-        labels[first],
-        labels[second],
-        n,
-        mean,
-        mean - margin(sd, n),
-        mean + margin(sd, n),
-        mean / sd,
-        p,
-        holm(p),
-    )
-    return pd.DataFrame(dict(zip(columns, found)))
+    found, labels = intervals.difference(wide[first] - wide[second]), np.array(describe(factors))
+    effect = found.mean / np.where(found.sd > 0, found.sd, np.nan)
+    numbers = (found.n, found.mean, found.low, found.high, effect, found.p, holm(found.p))
+    return pd.DataFrame(dict(zip(columns, (names, labels[first], labels[second], *numbers))))
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -120,6 +95,11 @@ def number(value: float, digits: int = 3) -> str:
 def level(name: str, value: object) -> str:
     """A factor's value in words. A number needs its factor's name."""
     return value if isinstance(value, str) else f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
+
+
+def subject(where: dict[str, object]) -> str:
+    """A selection in words."""
+    return ", ".join(level(name, value) for name, value in where.items())
 
 
 def describe(factors: pd.DataFrame) -> list[str]:

@@ -1,13 +1,8 @@
 """A results folder as a store of finished units: who owns it, what it holds, and adding to it."""
 
 import contextlib
-import datetime
 import hashlib
-import importlib.metadata
-import json
-import platform
 import shutil
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,13 +16,12 @@ from curricula import InputError
 from simnet import files
 from simnet.cohort import ENGINE_VERSION
 from simnet.tables import Columns
-from studies import building, documents
-from studies.results import FORMAT, PROVENANCE, read_provenance
+from studies import building, documents, provenance
+from studies.provenance import FORMAT
 from studies.study import Study
 from studies.units import Tables, Unit
 
 _LOCK = ".simnet-lock"
-_PACKAGES = ("simnet-curricula", "numpy", "numba", "llvmlite", "pandas", "scipy", "deap")
 
 
 class Stored(NamedTuple):
@@ -37,21 +31,35 @@ class Stored(NamedTuple):
     stop: int
 
 
+def _earlier(folder: Path, study: Study) -> dict[str, Any]:
+    """A folder's provenance, or nothing. If that is damaged, the units say which conditions the folder holds."""
+    try:
+        return provenance.read(folder)
+    except provenance.Unreadable:
+        keys: set[str] = set()
+    for path in folder.glob("units/*.npz"):
+        with contextlib.suppress(InputError, KeyError):
+            keys |= {Stored(*piece).key for piece in files.read_arrays(path, "a unit", FORMAT)[0]["pieces"]}
+    if study.folder.resolve() == folder.resolve():  # its own study may have dropped some that were never finished
+        keys = keys & {each.job.key for each in study.conditions} or keys
+    return {"engine_version": ENGINE_VERSION, "keys": sorted(keys)} if keys else {}
+
+
 def conflict(folder: Path, study: Study) -> str | None:
     """Why the study may not go into this folder. It may if the folder is empty, or holds some of its conditions."""
     if not folder.exists():
         return None
     if not folder.is_dir():
         return "it is a file"
-    if not (folder / PROVENANCE).exists():
+    try:
+        stored = _earlier(folder, study)
+    except InputError as error:
+        return str(error)
+    if not stored:
         foreign = [
             path.name for path in folder.iterdir() if path.name != _LOCK and not path.name.endswith(files.PARTIAL)
         ]
         return f"it holds other files, such as {min(foreign)!r}" if foreign else None
-    try:
-        stored = read_provenance(folder)
-    except InputError as error:
-        return str(error)
     if stored["engine_version"] != ENGINE_VERSION:
         return "it was trained by another version of the engine, whose numbers must not be mixed with these"
     if not set(stored["keys"]) <= {each.job.key for each in study.conditions}:
@@ -107,10 +115,8 @@ class Store:
 
     def begin(self, **facts: Any) -> None:
         """Claim the folder, and record the study so that it can be rerun from here."""
-        path, earlier = self.folder / "study.toml", {}
-        if (self.folder / PROVENANCE).exists():
-            earlier = read_provenance(self.folder)
-        else:
+        path, earlier = self.folder / "study.toml", _earlier(self.folder, self.study)
+        if not earlier:
             self.record(complete=False, **facts)
         for partial in self.folder.rglob(f"*{files.PARTIAL}"):
             partial.unlink()
@@ -126,20 +132,12 @@ class Store:
         files.write_text(path, text)
 
     def record(self, **facts: Any) -> None:
-        packages = [*_PACKAGES, *(["torch"] if "torch" in sys.modules else [])]
-        provenance = {
-            "format": FORMAT,
-            "engine_version": ENGINE_VERSION,
-            "written": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-            "keys": [each.job.key for each in self.study.conditions],
-            **self._hashes,
-            **facts,
-            "python": platform.python_version(),
-            "platform": platform.platform(),
-            "packages": {name: importlib.metadata.version(name) for name in packages},
-            "data": {each.env.digest: each.world for each in self.study.conditions},
-        }
-        files.write_text(self.folder / PROVENANCE, json.dumps(provenance, indent=1) + "\n")
+        """Write the folder's provenance."""
+        keys = [each.job.key for each in self.study.conditions]
+        data = {each.env.content_digest: each.world for each in self.study.conditions}
+        provenance.write(
+            self.folder, engine_version=ENGINE_VERSION, **{"keys": keys, **self._hashes, **facts}, data=data
+        )
 
     def _with_own_data(self, node: Any, key: str = "") -> Any:
         if key == "environment":

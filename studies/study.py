@@ -1,6 +1,7 @@
 """A study, read and checked whole before anything is trained."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,8 @@ from typing import Any
 import pandas as pd
 
 from curricula import InputError, checks
+from simnet.diagnostics.table import NAMES
+from simnet.measures import MEASURES
 from simnet.tables import measure_names
 from studies import design, overrides, schema
 from studies.building import within
@@ -20,6 +23,8 @@ from studies.documents import changed, plain, read_toml
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
+    """A study file, expanded into its `conditions` and checked."""
+
     name: str
     document: dict[str, Any]
     folder: Path
@@ -75,6 +80,7 @@ def read(
         overrides.check(document, conditions)
         if presentation.exclude:
             _check_exclusion(presentation.exclude, conditions)
+        _check_measures(presentation, conditions)
     return Study(path.stem, {"title": presentation.title} | document, path.parent, presentation, conditions, left_out)
 
 
@@ -85,3 +91,25 @@ def _check_exclusion(rule: schema.Exclude, conditions: list[Condition]) -> None:
         checks.one_of("measure in exclude (a diagnostic must be asked for)", rule.measure, measured)
     for factor in rule.across:
         checks.one_of("factor in exclude.across", factor, {name: None for each in conditions for name in each.factors})
+
+
+def _check_measures(shown: schema.Presentation, conditions: list[Condition]) -> None:
+    """A misspelt measure is refused wherever it stands. A claim's diagnostic must be asked for, too."""
+    known = [*MEASURES, *(f"test_{name}" for name in MEASURES), "peak_mistaken", "epochs", "presentations", "at_chance"]
+    known += [*NAMES, "total_conflict", *(f"early_{name}" for name in (*NAMES, *MEASURES))]
+    for env in {each.env for each in conditions if each.job.search}:
+        known += ["fitness", "connections", "modularity", "rate", "momentum", "noise", "units_shared"]
+        known += [*(f"units_{name}" for name in env.groups), *(f"lead_{task}" for task in env.tasks)]
+        known += [f"sse_{score.name}" for score in env.scores()]
+    asked = {name for each in conditions if each.job.diagnose for name in diagnostic_names(each.job.diagnose.names)}
+    named = [(f"table {each.title!r}", each.measures) for each in shown.tables]
+    named += [(f"figure {each.title!r}", each.measures) for each in shown.figures if each.kind != "generations"]
+    named += [("prediction", [shown.prediction.target, *shown.prediction.agreement])] if shown.prediction else []
+    for claim in shown.claims:
+        named.append((f"claim {claim.text!r}", [*filter(None, [claim.measure, claim.rises_with, claim.falls_with])]))
+        for name in set(named[-1][1]) & set(NAMES) - asked:
+            raise InputError(f"{named[-1][0]}: {name} is a diagnostic, so add it to diagnostics")
+    for place, measures in named:
+        with within(place):
+            for measure in measures:
+                checks.one_of("measure", re.sub(r"^r2_layer\d+$", "r2", measure), known)

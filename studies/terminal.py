@@ -83,7 +83,7 @@ def show(results: Results) -> None:
 
 def show_comparison(table: pd.DataFrame) -> None:
     for measure, rows in table.groupby("measure", sort=False):
-        shown = rows[["folder", "condition", "n", "mean", "low", "high", "left_out", "difference", "p_holm"]]
+        shown = rows[["folder", "condition", "n", "mean", "low", "high", "left_out", "pairs", "difference", "p_holm"]]
         _print(sections.of_table(str(measure), shown.dropna(axis=1, how="all")))
     if table["difference"].isna().all():
         print("\nNothing was tested: no condition has all the first folder's factors. Put the simplest folder first.")

@@ -8,8 +8,9 @@ import pandas as pd
 
 import simnet
 from curricula import Environment
+from evolve.checkpoints import joined
 from evolve.generations import Generation, Runs
-from evolve.running import Evolution, joined
+from evolve.running import Evolution
 from simnet import tables, threads, wiring
 from simnet.diagnostics.table import NAMES, OF_A_MOMENT
 from simnet.tables import Columns
@@ -44,7 +45,7 @@ class Unit:
 
 
 def execute(env: Environment, unit: Unit, workers: int = 1) -> Tables:
-    with threads.serial_libraries():
+    with threads.serial_libraries:
         return _evolve(env, unit, workers) if unit.pieces[0].job.search else _train(env, unit, workers)
 
 
@@ -57,7 +58,7 @@ def _columns(table: pd.DataFrame) -> Columns:
 def _train(env: Environment, unit: Unit, workers: int) -> Tables:
     cohorts, job = [piece.job.networks(piece.start, piece.stop) for piece in unit.pieces], unit.pieces[0].job
     outcome = train_cohorts(env, cohorts, job.engine, workers, unit.device)
-    found = {"networks": tables.networks(env, outcome), "tasks": tables.final(env, outcome)}
+    found = {"networks": tables.networks(env, outcome, cohorts), "tasks": tables.final(env, outcome, cohorts)}
     if job.diagnose:
         ends, parts = np.cumsum([len(each) for each in cohorts]).tolist(), []
         for piece, cohort, end in zip(unit.pieces, cohorts, ends):
@@ -68,7 +69,8 @@ def _train(env: Environment, unit: Unit, workers: int) -> Tables:
         found = {name: pd.concat([part[name] for part in parts if name in part]) for name in names}
     found["phases"] = tables.phases(env, outcome, cohorts)
     records = {"replication": outcome.network.astype(np.int32), "phase": outcome.phase, "epoch": outcome.epoch}
-    return {name: _columns(table) for name, table in found.items()} | {"records": records | {"values": outcome.values}}
+    records |= {"presentations": outcome.presentations, "values": outcome.values}
+    return {name: _columns(table) for name, table in found.items()} | {"records": records}
 
 
 def _diagnose(run: simnet.Run, piece: Piece, workers: int) -> dict[str, pd.DataFrame]:
@@ -100,7 +102,7 @@ def _diagnose(run: simnet.Run, piece: Piece, workers: int) -> dict[str, pd.DataF
 
 def _projections(run: simnet.Run) -> pd.DataFrame:
     """The first held-out stimulus, and the first network's drive to its outputs in each context."""
-    stimulus = run.env.part(True).inputs[:1]
+    stimulus = run.env.part(True).stimuli[:1]
     drive = run.networks[0].activity(stimulus, run.env.controls).drive[0, :, 0]
     rows = {"input": stimulus[0], **{"+".join(tasks): each for tasks, each in zip(run.env.contexts, drive)}}
     parts = [pd.DataFrame({"replication": run.first, "context": name, "value": each}) for name, each in rows.items()]

@@ -1,5 +1,6 @@
 """A slow, plain twin of the engines in float64. It shares no arithmetic with them, and redraws their random numbers."""
 
+import collections
 import dataclasses
 import itertools
 
@@ -79,7 +80,7 @@ def target_of(env, context, row, tasks):
     for task in context if env.cued else (task for task in tasks if env.items[task][row]):
         values, start = env.targets[task][row], env.columns(task).start
         target[start : start + len(values)], taught[env.columns(task)] = values, True
-    return target, taught
+    return (target - env.target_scale.offset) / env.target_scale.span, taught
 
 
 def control_of(env, context):
@@ -92,7 +93,7 @@ def measures(env, weights, rule):
         errors = []
         for row in np.flatnonzero(env.items[tasks[0]]):
             target, taught = target_of(env, tasks, row, tasks)
-            a = forward(weights, env.inputs[row], control_of(env, tasks), rule.clip)[1]
+            a = forward(weights, env.stimuli[row], control_of(env, tasks), rule.clip)[1]
             errors += list(np.abs(error(a, target, env.binary, rule.targets))[taught])
         errors = np.array(errors)
         rows.append([(errors**2).sum() / 2, errors.mean(), errors.max(), (errors > 0.899).sum()])
@@ -110,19 +111,24 @@ def lessons(env, phase, key, epoch, sample, shuffle):
         blocks = [((), [task], []) for task in own] + [((), [], [task]) for task in old]
     else:
         blocks = [((), own, old)]
-    entries = [
-        (context, row, [t for t in usual if env.items[t][row]], [t for t in extra if env.items[t][row]])
-        for context, usual, extra in blocks
-        for row in range(len(env))
-    ]
-    entries = [entry for entry in entries if entry[2] or entry[3]]
-    candidates = sum(bool(entry[3]) for entry in entries)
-    wanted, shown = max(int(phase.share * candidates + 0.5), phase.share > 0), []
+    entries, paces = [], []
+    for context, usual, extra in blocks:
+        own = [
+            (context, row, [t for t in usual if env.items[t][row]], [t for t in extra if env.items[t][row]])
+            for row in range(len(env))
+        ]
+        own = [entry for entry in own if entry[2] or entry[3]]
+        entries, paces = entries + own, paces + [i / len(own) for i in range(len(own))]
+    if not shuffle:
+        entries = [entries[i] for i in np.argsort(paces, kind="stable")]
+    # Right for old tasks whose items are the same or wholly apart.
+    candidates = collections.Counter(tuple(entry[3]) for entry in entries)
+    wanted, shown = {old: max(int(phase.share * n + 0.5), phase.share > 0) for old, n in candidates.items()}, []
     for i, (context, row, tasks, extra) in enumerate(entries):
         if extra:
-            if below(draw(draw(key, 2), sample), i, candidates) < wanted:
-                tasks, wanted = tasks + extra, wanted - 1
-            candidates -= 1
+            if below(draw(draw(key, 2), sample), i, candidates[tuple(extra)]) < wanted[tuple(extra)]:
+                tasks, wanted[tuple(extra)] = tasks + extra, wanted[tuple(extra)] - 1
+            candidates[tuple(extra)] -= 1
         shown += [(context, row, tasks)] * bool(tasks)
     for i in range(1, len(shown) * shuffle):
         j = below(draw(draw(key, 1), epoch), i, i + 1)
@@ -133,7 +139,7 @@ def lessons(env, phase, key, epoch, sample, shuffle):
 def fisher(env, weights, shown, clip):
     total = [np.zeros_like(matrix) for matrix in weights]
     for context, row, tasks in shown:
-        inputs, a = forward(weights, env.inputs[row], control_of(env, context), clip)
+        inputs, a = forward(weights, env.stimuli[row], control_of(env, context), clip)
         for k in np.flatnonzero(target_of(env, context, row, tasks)[1]):
             for layer, slope in zip(total, messages(weights, inputs, np.eye(len(a))[k])):
                 layer += a[k] * (1 - a[k]) * slope**2 / len(shown)
@@ -161,7 +167,7 @@ def train(env, masks, curriculum, base, key, surgery=None):
                 jitter = rule.noise and [
                     np.array([rule.noise * noise(key, next(units), step) for _ in matrix.T]) for matrix in weights
                 ]
-                inputs, a = forward(weights, env.inputs[row], control_of(env, context), rule.clip, jitter)
+                inputs, a = forward(weights, env.stimuli[row], control_of(env, context), rule.clip, jitter)
                 target, taught = target_of(env, context, row, tasks)
                 delta = error(a, target, env.binary, rule.targets) * taught
                 delta *= a * (1 - a) if rule.loss == "squared" else 1
@@ -172,7 +178,9 @@ def train(env, masks, curriculum, base, key, surgery=None):
                     by_group.append([told * free for told, free in zip(messages(weights, inputs, own), plastic)])
                 for i, told in enumerate(pcgrad(by_group, rule.pcgrad)):
                     told = told + rule.ewc * sum(f[i] * (anchor[i] - weights[i]) for f, anchor in penalties)
-                    velocity[i] = (rule.momentum * velocity[i] + rule.rate * told) * plastic[i]
+                    velocity[i] = (
+                        rule.momentum * velocity[i] + np.broadcast_to(rule.rate, len(weights))[i] * told
+                    ) * plastic[i]
                     weights[i] = weights[i] + velocity[i]
             epoch += 1
             history.append(measures(env, weights, rule))

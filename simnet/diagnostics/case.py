@@ -13,6 +13,9 @@ from simnet.measures import bounds
 from simnet.networks import Networks
 from simnet.rules import Rule
 
+MOST_PAIRS = 45
+"""Those of ten features."""
+
 
 class Absent(NamedTuple):
     """Stands for a diagnostic that does not apply."""
@@ -33,10 +36,13 @@ class Probe:
 
     @cached_property
     def crossed(self) -> dict[tuple[str, str], np.ndarray]:
-        """Held-out draws for each pair of features that the patterns cross."""
+        """Held-out draws for each pair of features that the patterns cross, or for a fixed sample of many pairs."""
         part, rng = self.env.part(True), np.random.default_rng(0)
-        pairs = {pair: part.crossed(*pair, self.draws, rng) for pair in itertools.combinations(part.features, 2)}
-        return {pair: stimuli for pair, stimuli in pairs.items() if len(stimuli)}
+        pairs = list(itertools.combinations(part.features, 2))
+        if len(pairs) > MOST_PAIRS:
+            pairs = [pairs[i] for i in rng.permutation(len(pairs))[: 10 * MOST_PAIRS]]
+        drawn = ((pair, part.crossed(*pair, self.draws, rng)) for pair in pairs)
+        return dict(itertools.islice(((pair, stimuli) for pair, stimuli in drawn if len(stimuli)), MOST_PAIRS))
 
     @cached_property
     def distinct(self) -> dict[tuple[str, str], tuple[np.ndarray, np.ndarray | None]]:
@@ -66,7 +72,7 @@ class Case:
         return self.probe.env
 
     def stimuli(self, held_out: bool) -> np.ndarray:
-        return self.env.part(held_out).inputs[: self.env.measured]
+        return self.env.part(held_out).stimuli[: self.env.measured]
 
     def wanted(self, context: int, held_out: bool) -> np.ndarray:
         return self.env.wanted(context, slice(self.env.measured), held_out)
@@ -84,6 +90,29 @@ class Case:
     def tested(self) -> Activity:
         """Activity on the held-out patterns, if there are any, in every context."""
         return self.trained if self.env.test is None else self.networks.activity(self.stimuli(True), self.env.controls)
+
+    def task_sse(self, outputs: np.ndarray) -> np.ndarray:
+        """(network, task), from the outputs (network, context, pattern, output) in the contexts of `alone`."""
+        low, high, contexts, rows, spans = self._task_cells
+        errors = outputs - np.minimum(np.maximum(outputs, low), high)
+        squared = np.square(errors, out=errors)
+        sums = [rows[t] @ squared[:, contexts[t], :, columns] for t, columns in enumerate(spans)]
+        return 0.5 * np.stack([each.sum(1) for each in sums], axis=1)
+
+    @cached_property
+    def _task_cells(self) -> tuple[np.ndarray, np.ndarray, list[int], np.ndarray, list[slice]]:
+        env, contexts = self.env, sorted(set(self.alone))
+        low, high = np.stack([self.limits(context) for context in contexts], axis=1)
+        rows = np.array([env.items[task][: env.measured] for task in env.tasks], np.float32)
+        columns = [slice(None) if env.cued else env.columns(task) for task in env.tasks]
+        return low, high, [contexts.index(each) for each in self.alone], rows, columns
+
+    @cached_property
+    def skill(self) -> np.ndarray:
+        """(network, task): the share of a constant answer's SSE that a network has removed, from 0 to 1."""
+        constant = self.env.constant_sse[self.alone if self.env.cued else slice(None)]
+        sse = self.task_sse(self.trained.outputs[:, sorted(set(self.alone))])
+        return (1 - sse / np.where(constant > 0, constant, np.nan)).clip(0, 1)
 
     @property
     def alone(self) -> list[int]:

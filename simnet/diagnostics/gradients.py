@@ -1,14 +1,18 @@
 """Interference in learning: the error messages that tasks send to the same weights, with the weights held still."""
 
-import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
 from simnet.bodies import Dense
+from simnet.compiling import entry
 from simnet.diagnostics.activity import mean_of_known, ratio
 from simnet.diagnostics.case import Absent, Case, Findings
 
 _NOT_DENSE = Absent("error messages are worked out for dense networks only")
+_BLOCK = 256
+Sender = tuple[np.ndarray, slice]
+"""The patterns, as a mask, and the outputs that send error."""
 
 
 class _Messages:
@@ -26,25 +30,46 @@ class _Messages:
             for below in (stimuli, *self.layers[:-1])
         ]
 
-    def deltas(self, cells: np.ndarray) -> list[np.ndarray]:
-        """Each layer's deltas, when only these (pattern, output) cells send error."""
-        deltas = [self.top * cells]
+    def deltas(self, sender: Sender) -> list[np.ndarray]:
+        """Each layer's deltas from one sender. Those of the outputs are for its own columns only."""
+        rows, columns = sender
+        deltas = [self.top[..., columns] * rows[:, None]]
         for layer in range(len(self.matrices) - 1, 0, -1):
-            weights = self.matrices[layer][:, : self.body.sizes[layer]]
+            weights = self.matrices[layer][:, : self.body.sizes[layer], columns]
             deltas.insert(0, deltas[0] @ weights.mT * self.body.slope(layer, self.layers[layer - 1]))
+            columns = slice(None)
         return deltas
 
-    def gradient(self, cells: np.ndarray) -> np.ndarray:
-        parts = [x.mT @ delta * (w != 0) for x, delta, w in zip(self.inputs, self.deltas(cells), self.matrices)]
-        return np.hstack([part.reshape(len(part), -1) for part in parts]).astype(np.float64)
+    def gradient(self, sender: Sender) -> tuple[np.ndarray, np.ndarray]:
+        """(network, weight), for the hidden layers and for the sender's own outputs."""
+        matrices = [*self.matrices[:-1], self.matrices[-1][..., sender[1]]]
+        parts = [x.mT @ delta * (w != 0) for x, delta, w in zip(self.inputs, self.deltas(sender), matrices)]
+        *hidden, top = (part.reshape(len(part), -1).astype(np.float64) for part in parts)
+        return np.hstack(hidden), top
 
-    def conflict(self, senders: list[np.ndarray]) -> np.ndarray:
+    def conflict(self, senders: list[Sender]) -> np.ndarray:
         total = np.zeros(len(self.top))
-        for ones, others in itertools.combinations([self.deltas(cells)[:-1] for cells in senders], 2):
-            for x, one, other, weights in zip(self.inputs, ones, others, self.matrices):
-                smaller = np.maximum(np.minimum(one, -other), np.minimum(-one, other)).clip(min=0)
-                total += (np.abs(x).mT @ smaller * (weights != 0)).sum((1, 2))
+        for x, deltas, weights in zip(self.inputs, zip(*(self.deltas(each)[:-1] for each in senders)), self.matrices):
+            opposed = np.zeros(deltas[0].shape, np.float32)
+            _add_opposed(np.stack(deltas, dtype=np.float32).reshape(len(deltas), -1), opposed.reshape(-1))
+            total += (np.abs(x).mT @ opposed * (weights != 0)).sum((1, 2))
         return total
+
+
+@entry
+def _add_opposed(deltas: np.ndarray, total: np.ndarray) -> None:
+    """For each pair of senders (sender, cell) whose signs differ in a cell, add the smaller size."""
+    for start in range(0, len(total), _BLOCK):
+        block = total[start : start + _BLOCK]
+        for i in range(len(deltas)):
+            for j in range(i):
+                one, other = deltas[i, start:], deltas[j, start:]
+                for c in range(len(block)):
+                    block[c] += max(min(one[c], -other[c]), min(-one[c], other[c]), np.float32(0))
+
+
+def _sender(case: Case, task: str) -> Sender:
+    return case.env.items[task][: case.env.measured], case.env.columns(task)
 
 
 def conflict(case: Case) -> Findings:
@@ -53,11 +78,10 @@ def conflict(case: Case) -> Findings:
     if not isinstance(body, Dense):
         return {"conflict": _NOT_DENSE}
     if env.cued:
-        outputs = np.arange(env.n_outputs)
-        senders = [(outputs >= group.start) & (outputs < group.stop) for group in env.groups.values()]
+        senders = [(env.complete[: env.measured], group) for group in env.groups.values()]
         contexts, meet = np.flatnonzero(case.taught).tolist(), len(senders) > 1
     else:
-        senders = [env.taught([task])[: env.measured] for task, on in zip(env.tasks, case.taught) if on]
+        senders = [_sender(case, task) for task, on in zip(env.tasks, case.taught) if on]
         contexts, meet = [0] * (len(senders) > 1), bool((np.sum(list(env.items.values()), axis=0) > 1).any())
     if not meet:
         return {"conflict": Absent("no pattern belongs to two tasks")}
@@ -71,8 +95,15 @@ def cosine(case: Case) -> Findings:
     if not isinstance(body, Dense) or len(env.tasks) < 2:
         return {"cosine": Absent("there is only one task") if isinstance(body, Dense) else _NOT_DENSE}
     messages = {context: _Messages(case, body, context) for context in set(case.alone)}
-    cells = [env.taught([task])[: env.measured] for task in env.tasks]
-    gradients = np.stack([messages[context].gradient(own) for context, own in zip(case.alone, cells)], axis=1)
-    dots = gradients @ gradients.mT
+    hidden, tops = zip(*(messages[context].gradient(_sender(case, t)) for context, t in zip(case.alone, env.tasks)))
+    dots = _dots(hidden)
+    for group in env.groups:  # tasks meet in the last layer only where they share outputs
+        own = np.flatnonzero([env.group_of[task] == group for task in env.tasks])
+        dots[:, own[:, None], own] += _dots([tops[i] for i in own]) if len(own) else 0
     i, j = np.triu_indices(len(env.tasks), 1)
     return {"cosine": mean_of_known(ratio(dots[:, i, j], np.sqrt(dots[:, i, i] * dots[:, j, j])))}
+
+
+def _dots(gradients: Sequence[np.ndarray]) -> np.ndarray:
+    stacked = np.stack(gradients, axis=1)
+    return stacked @ stacked.mT

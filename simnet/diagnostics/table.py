@@ -50,7 +50,7 @@ class Diagnostics:
     """Why each missing diagnostic does not apply."""
 
     def summary(self) -> pd.DataFrame:
-        return self.networks.drop(columns=["replication", "status"]).agg(["mean", "std", "count"]).T
+        return self.networks.drop(columns=["replication", "status", "at_chance"]).agg(["mean", "std", "count"]).T
 
     def __repr__(self) -> str:
         reasons = [f"{name}: absent, because {reason}" for name, reason in self.absent.items()]
@@ -86,7 +86,7 @@ def diagnose(
         found |= {name: value for name, value in course.course(run).items() if name in names}
     arrays = {name: value for name, value in found.items() if not isinstance(value, Absent)}
     per_task = {name: value for name, value in arrays.items() if value.ndim == 2}
-    networks = tables.networks(run.env, outcome).assign(
+    networks = tables.networks(run.env, outcome, [run.cohort]).assign(
         **{name: mean_of_known(value) for name, value in per_task.items()},
         **{name: value for name, value in arrays.items() if value.ndim == 1},
     )
@@ -126,7 +126,10 @@ def _examine(
     if performance.from_draws in chosen:
         patterns = max(patterns, 4 * probe.draws * bool(probe.distinct))
     for phase in np.unique(phases):
-        stage, networks = run.stages[max(phase, 1)], replace(run.networks, parameters=weights[phases == phase])
+        stage, networks = (
+            run.stages[max(phase, 1)],
+            replace(run.networks, parameters=weights[phases == phase], clocks=None),
+        )
         cases += [
             (probe, block, stage.rule, stage.taught, ever) for block in networks.blocks(patterns * len(env.contexts))
         ]
@@ -139,7 +142,7 @@ def _examine(
                 found |= function(case)
         return found
 
-    with threads.serial_libraries():
+    with threads.serial_libraries:
         parts = threads.spread(work, cases, workers)
     result, unwanted = {}, set(NAMES) - set(names)
     for name in (name for name in parts[0] if name.partition("_layer")[0] not in unwanted):

@@ -9,20 +9,41 @@ from simnet.diagnostics.case import Absent, Case, Findings
 _NOT_DENSE = Absent("single units are examined in dense networks only")
 
 
-def specialisation_index(amounts: np.ndarray) -> np.ndarray:
-    """From amounts (network, unit, task): 0 where units serve all tasks equally, up to 1 where each serves one."""
-    tasks = amounts.shape[2]
-    return mean_of_known(ratio(ratio(amounts.max(2), amounts.sum(2)) * tasks - 1, tasks - 1))
+def _separation(case: Case, layers: list[np.ndarray]) -> np.ndarray | Absent:
+    """How far tasks that have been learned rest on different units, from each layer's amounts (network, unit, task).
+
+    For a pair of tasks, it is the part of their shares of a layer that does not overlap, times the lesser skill.
+    """
+    if len(case.env.tasks) < 2:
+        return Absent("there is only one task")
+    one, other = np.triu_indices(len(case.env.tasks), 1)
+    apart = []
+    for amounts in layers:
+        shares = np.nan_to_num(ratio(amounts, amounts.sum(1, keepdims=True))).astype(np.float32)
+        apart.append(np.abs(shares[..., one] - shares[..., other]).sum(1) / 2)
+    return mean_of_known(np.mean(apart, axis=0) * np.minimum(case.skill[:, one], case.skill[:, other]))
 
 
-def _index(amounts: np.ndarray) -> np.ndarray | Absent:
-    return specialisation_index(amounts) if amounts.shape[2] > 1 else Absent("there is only one task")
+def _reach(case: Case, body: Dense) -> list[np.ndarray]:
+    """For each hidden layer, (network, unit, task): the squared weights along all paths to the task's outputs."""
+    *middle, top = [np.square(each) for each in body.shape.connections(case.networks.parameters)[1:]]
+    reach = [np.stack([top[..., case.env.columns(task)].sum(2) for task in case.env.tasks], axis=2)]
+    for weights in reversed(middle):
+        reach.insert(0, weights @ reach[0])
+    return reach
+
+
+def _by_layer(body: Dense, amounts: np.ndarray) -> list[np.ndarray]:
+    return np.split(amounts, np.cumsum(body.sizes[1:-2]), axis=1)
 
 
 def selectivity(case: Case) -> Findings:
-    """A unit's tuning to a task is the variance of its activity that the task's targets explain linearly."""
-    env = case.env
-    if not isinstance(case.networks.body, Dense):
+    """A unit's tuning to a task is the variance of its activity that the task's targets explain linearly.
+
+    A network's selectivity counts only the tuning that reaches the task's outputs.
+    """
+    env, body = case.env, case.networks.body
+    if not isinstance(body, Dense):
         return dict.fromkeys(("selectivity", "task_selectivity"), _NOT_DENSE)
     hidden, tuning = np.concatenate(case.trained.hidden, axis=3), []
     for task, context in zip(env.tasks, case.alone):
@@ -32,7 +53,8 @@ def selectivity(case: Case) -> Findings:
         basis = basis[:, strengths > 1e-6 * strengths[0]].astype(np.float32)
         tuning.append(squares(hidden[:, context, rows].mT @ basis) / len(rows))
     amounts = np.stack(tuning, axis=2)
-    return {"task_selectivity": ratio(amounts, amounts.sum(2, keepdims=True)), "selectivity": _index(amounts)}
+    used = [own * reach for own, reach in zip(_by_layer(body, amounts), _reach(case, body))]
+    return {"task_selectivity": ratio(amounts, amounts.sum(2, keepdims=True)), "selectivity": _separation(case, used)}
 
 
 def lesions(case: Case) -> Findings:
@@ -42,17 +64,12 @@ def lesions(case: Case) -> Findings:
         return dict.fromkeys(("lesion_cost", "specialisation"), _NOT_DENSE)
     contexts = sorted(set(case.alone))
     controls, matrices = env.controls[contexts], body.shape.split(flat)
-    low, high = np.stack([case.limits(context) for context in contexts], axis=1)
-    cells = np.zeros((len(env.tasks), *low.shape), np.float32)
-    for own, task, context in zip(cells, env.tasks, case.alone):
-        own[contexts.index(context)] = env.taught([task])[: env.measured]
 
     def sse(layer: int, net: np.ndarray) -> np.ndarray:
         outputs = body.activate(layer, net)
         if layer < len(matrices):
             outputs = body.onward(flat, layer, outputs, controls).outputs
-        outputs -= np.minimum(np.maximum(outputs, low), high)
-        return 0.5 * (np.square(outputs, out=outputs).reshape(len(flat), 1, -1) @ cells.reshape(len(cells), -1).T)[:, 0]
+        return case.task_sse(outputs)
 
     costs = []
     for layer, every_context in enumerate(case.trained.hidden, 1):
@@ -62,7 +79,7 @@ def lesions(case: Case) -> Findings:
         for unit in range(body.sizes[layer]):
             costs.append(sse(layer + 1, net - hidden[..., unit, None] @ weights[:, :, unit, None]) - intact)
     amounts = np.stack(costs, axis=1)
-    return {"lesion_cost": amounts, "specialisation": _index(amounts.clip(min=0))}
+    return {"lesion_cost": amounts, "specialisation": _separation(case, _by_layer(body, amounts.clip(min=0)))}
 
 
 def concentration(case: Case) -> Findings:

@@ -30,14 +30,16 @@ def train(
         np.zeros(count, bool),
         np.zeros(count, np.int64),
         np.empty((packing.n_records, 2), np.int32),
+        np.empty(packing.n_records, np.int64),
         np.empty((packing.n_records, len(material.scores), len(MEASURES)), np.float32),
         np.empty((packing.n_snapshots, layout.shape.size), np.float32),
     )
     share = padded(-(-count // (workers * _SHARES)), layout.networks) if workers > 1 else count
     longest = int((plan.stages["end_entry"] - plan.stages["first_entry"]).max())
+    strata = int((plan.stages["end_quota"] - plan.stages["first_quota"]).max())
 
     def work(start: int) -> None:
-        scratch = _scratch(layout, max(longest, machine.stride), len(material.scores))
+        scratch = _scratch(layout, max(longest, machine.stride), len(material.scores), strata)
         drive(machine, material, plan, results, scratch, start, min(start + share, count), threads.stop_flag())
 
     tick = (lambda: progress(int(np.count_nonzero(results.counts)))) if progress else None
@@ -68,7 +70,7 @@ def _machine(layout: Layout) -> Machine:
     )
 
 
-def _scratch(layout: Layout, lessons: int, scores: int) -> Scratch:
+def _scratch(layout: Layout, lessons: int, scores: int, strata: int) -> Scratch:
     lanes, sizes, ewc = np.zeros(layout.networks, LANE), layout.design.sizes, layout.design.ewc
     lanes["network"] = -1
     return Scratch(
@@ -76,6 +78,7 @@ def _scratch(layout: Layout, lessons: int, scores: int) -> Scratch:
         lanes,
         np.zeros((layout.networks + 1, lessons), np.int32),
         np.zeros(16, np.int32),
+        np.zeros((strata, 2), np.int64),
         np.zeros((layout.networks, scores, len(MEASURES))),
         np.zeros(layout.shape.size * ewc),
         np.zeros((3, max(sizes[1:-1]) * ewc, sizes[-1])),
@@ -90,4 +93,5 @@ def _outcome(networks: np.ndarray, results: Results) -> Outcome:
     kept = np.flatnonzero(networks["snapshot"][network] >= 0)
     snapshots = results.snapshots[networks["snapshot"][network[kept]] + within[kept]]
     values = results.values.take(records, axis=0)
-    return Outcome(results.weights, results.diverged, network, phase, epoch, values, kept, snapshots)
+    times = (phase, epoch, results.presentations.take(records))
+    return Outcome(results.weights, results.diverged, network, *times, values, kept, snapshots)

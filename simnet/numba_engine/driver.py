@@ -9,7 +9,7 @@ from simnet.cohort import DIVERGED
 from simnet.compiling import entry, inlined, inner
 from simnet.numba_engine.fisher import consolidate, stiffen
 from simnet.numba_engine.kernels import call
-from simnet.numba_engine.layout import MOMENTUM, RATE, SCALE
+from simnet.numba_engine.layout import GAINS, MOMENTUM, RATE, SCALE
 from simnet.numba_engine.tables import Machine, Material, Plan, Results, Scratch
 from simnet.numba_engine.vector import WIDTH
 from simnet.syllabus import ABSENT, PLASTIC
@@ -70,7 +70,7 @@ def drive(
 def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int, network: int) -> None:
     lane = scratch.lanes[i]
     lane.network, lane.stage = network, plan.networks[network].first_stage
-    lane.epoch = lane.left = lane.age = lane.records = lane.held = 0
+    lane.epoch = lane.presented = lane.left = lane.age = lane.records = lane.held = 0
     start, size, _ = machine.table
     for at in range(start + i * size, start + (i + 1) * size):
         scratch.space[at] = 0
@@ -79,7 +79,7 @@ def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: 
     _set(machine, scratch, i, np.int64(SCALE), 1.0)
     key, unit, counters = (
         streams.draw(plan.networks[network].key, streams.NOISE),
-        np.int64(0),
+        plan.networks[network].clock << 26,  # beyond any count of units, so a later start draws other noise
         scratch.space.view(np.uint32),
     )
     for layer in range(len(machine.noise)):
@@ -96,6 +96,8 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
     lane.done = 0
     for which in range(len(stage.settings)):
         _set(machine, scratch, i, which, np.float64(stage.settings[which]))
+    for layer in range(plan.gains.shape[1]):
+        _set(machine, scratch, i, GAINS + layer, np.float64(plan.gains[lane.stage, layer]))
     fresh = lane.stage == network.first_stage
     previous = stage.states if fresh else plan.stages[lane.stage - 1].states
     if fresh or previous != stage.states:
@@ -193,10 +195,13 @@ def _between_epochs(
             stiffen(machine, scratch, i)
         stage = plan.stages[lane.stage]
     if lane.done < stage.epochs:
-        sample = lane.epoch if stage.resample else lane.epoch - lane.done
+        epoch, quotas = network.clock + lane.epoch, scratch.quotas
+        sample = epoch if stage.resample else epoch - lane.done
+        for s in range(stage.end_quota - stage.first_quota):
+            quotas[s, 0], quotas[s, 1] = plan.quotas[stage.first_quota + s, 0], plan.quotas[stage.first_quota + s, 1]
         entries = material.entries[stage.first_entry : stage.end_entry]
-        order = scratch.order[i]
-        lane.left = streams.fill_epoch(network.key, lane.epoch, sample, entries, stage.rehearsals, stage.shuffle, order)
+        lane.left = streams.fill_epoch(network.key, epoch, sample, entries, quotas, stage.shuffle, scratch.order[i])
+        lane.presented += lane.left
         lane.position = 0
         lane.epoch += 1
         lane.done += 1
@@ -208,6 +213,7 @@ def _record(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i:
     network = plan.networks[lane.network]
     record = network.record + lane.records
     results.times[record, 0], results.times[record, 1] = lane.stage - network.first_stage, lane.epoch
+    results.presentations[record] = lane.presented
     for s in range(results.values.shape[1]):
         for measure in range(results.values.shape[2]):
             results.values[record, s, measure] = scratch.sums[i, s, measure]

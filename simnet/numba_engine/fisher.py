@@ -4,7 +4,7 @@ import numpy as np
 
 from simnet.compiling import inlined, inner
 from simnet.numba_engine.kernels import call
-from simnet.numba_engine.layout import PULL
+from simnet.numba_engine.layout import GAINS, PULL
 from simnet.numba_engine.tables import Machine, Material, Scratch
 from simnet.numba_engine.vector import WIDTH
 
@@ -38,7 +38,8 @@ def stiffen(machine: Machine, scratch: Scratch, lane: int) -> None:
     space = scratch.space
     for place in machine.places:
         at = place.weight + lane + place.stiffness
-        space[at] = space[at + place.stiffness] * space[PULL * WIDTH + lane]
+        pull = space[PULL * WIDTH + lane] * space[(GAINS + place.layer) * WIDTH + lane]
+        space[at] = space[at + place.stiffness] * pull
 
 
 @inner

@@ -4,12 +4,11 @@ import functools
 import threading
 from typing import Any, NamedTuple
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from simnet.compiling import cached
+from simnet.compiling import callback
 from simnet.measures import MISTAKEN
 from simnet.numba_engine.layout import Design, Layout, padded
 from simnet.numba_engine.passes import Frame, Passes, Source
@@ -125,7 +124,7 @@ def _compiled(name: str, design: Design) -> Any:
         _body(name, text, (space, inputs, lessons, patterns, order, cursors, count))
 
     signature = types.void(*[types.voidptr] * 6, types.int64)
-    return cached(functools.partial(numba.cfunc, signature, _nrt=False), kernel, name + text)
+    return callback(kernel, signature, name + text)
 
 
 _lock = threading.Lock()

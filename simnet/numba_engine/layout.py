@@ -15,10 +15,11 @@ from simnet.numba_engine.vector import WIDTH
 
 SETTINGS = RATE, MOMENTUM, ENTROPY, CLIP, NOISE, PULL, PROJECTION = range(7)
 SCALE = len(SETTINGS)
-"""The workspace starts with one vector for each setting, and one for a sparse layer's scale."""
+GAINS = SCALE + 1
+"""The workspace starts with one vector for each setting, one for a sparse layer's scale, and each layer's gain."""
 
-PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "stiffness", "trace")])
-"""A weight is at `weight + lane * network`. The other fields are distances from there, or 0 for none.
+PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "stiffness", "trace", "layer")])
+"""A weight is at `weight + lane * network`. Its mask, stiffness and trace are distances from there, or 0 for none.
 
 The Fisher information lies at twice the distance of the stiffness, which is its product with the phase's pull.
 """
@@ -39,6 +40,8 @@ class Design:
     tile: int
     """The most vectors of a layer that are held in registers at once. It changes no result."""
     masked: tuple[bool, ...]
+    layered: bool
+    """Whether layers have rates of their own."""
     entropy: bool
     clip: bool
     noise: bool
@@ -80,7 +83,7 @@ class Layout:
         self.shape = Shape(design.sizes, design.controls)
         self.networks = design.networks
         self.units = WIDTH // self.networks
-        self.size = (SCALE + 1) * WIDTH
+        self.size = (GAINS + len(self.shape.blocks)) * WIDTH
         above = design.sizes[1:]
         self.chunks = padded(2 * padded(above[0], self.units)) // WIDTH
         self.row_size = self.chunks * WIDTH * (1 + design.masked[0])
@@ -132,7 +135,7 @@ class Layout:
     def places(self) -> np.ndarray:
         """Each parameter's PLACE."""
         places = np.zeros(self.shape.size, PLACE)
-        for layer, place in zip(self.layers, self.shape.split(places)):
+        for index, (layer, place) in enumerate(zip(self.layers, self.shape.split(places))):
             rows, columns = np.indices(place.shape)
             if layer.planes:
                 vector, unit = np.divmod(columns, self.units)
@@ -142,7 +145,7 @@ class Layout:
             else:
                 place["weight"], place["lane"] = layer.start + rows * self.row_size + columns, self.table_size
                 place["trace"] = layer.vectors * self.units
-            place["mask"], place["stiffness"] = layer.mask, layer.stiffness
+            place["mask"], place["stiffness"], place["layer"] = layer.mask, layer.stiffness, index
         return places
 
     def workspace(self) -> np.ndarray:

@@ -18,7 +18,7 @@ from simnet.numba_engine.arrangement import Arrangement, choose
 from simnet.numba_engine.layout import MOMENTUM, SHORT_LIST, Design, Layout
 from simnet.numba_engine.pcgrad import MAX_GROUPS
 from simnet.numba_engine.tables import NETWORK, STAGE, Material, Plan
-from simnet.rules import Backprop, during
+from simnet.rules import Backprop, during, rates
 from simnet.syllabus import PLASTIC, Stage, Syllabus, Teaching
 
 MAX_LESSON_BYTES = 2**32
@@ -64,7 +64,9 @@ class Packing:
         self.shape: Shape = first.shape(env)
         self._teachings: dict[Teaching, tuple[int, int, int]] = {}
         self._parts = [env.part(held_out) for held_out in env.parts]
-        self._n_entries = 0
+        self._n_entries = self._n_quotas = 0
+        self._quotas: list[np.ndarray] = []
+        self._gains: list[list[float]] = []
         self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
         self._rules: set[Backprop] = set()
         self.plan = self._plan()
@@ -105,6 +107,7 @@ class Packing:
         first, end, wiring, own, every, records, keeps = np.repeat(np.array(rows, np.int64), counts, axis=0).T
         networks = np.empty(len(first), NETWORK)
         networks["key"] = np.concatenate([cohort.keys for cohort in self.cohorts])
+        networks["clock"] = np.concatenate([cohort.starts for cohort in self.cohorts])
         networks["first_stage"], networks["end_stage"], networks["record_every"] = first, end, every
         networks["wiring"] = wiring + own * (np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts))
         networks["record"] = np.cumsum(records) - records
@@ -114,8 +117,9 @@ class Packing:
         networks["lifetime"] = np.where(momentum > 0, math.log(_LEAST_SCALE) / shrinking, 2**62)
         self.n_records, self.n_snapshots = int(records.sum()), int((records * keeps).sum())
         states = np.array([np.frombuffer(each, np.uint8) for each in self._states])
+        quotas, gains = np.concatenate(self._quotas), np.array(self._gains, np.float32)
         with np.errstate(over="ignore"):
-            return Plan(networks, np.array(stages, STAGE), np.concatenate(wirings), states)
+            return Plan(networks, np.array(stages, STAGE), np.concatenate(wirings), states, quotas, gains)
 
     def _stage(self, stage: Stage, consolidate: bool) -> tuple[object, ...]:
         rule, phase = stage.rule, stage.phase
@@ -127,16 +131,20 @@ class Packing:
         start, end, teaching = self._teachings[stage.teaching]
         states = 0 if stage.states is None else self._states.setdefault(stage.states.tobytes(), len(self._states))
         entropy, noise = rule.loss == "cross-entropy", rule.noise * math.sqrt(12)
-        settings = (rule.rate, rule.momentum, entropy, rule.clip, noise, rule.rate * rule.ewc, rule.pcgrad)
+        rate = max(own := rates(rule, len(self.shape.blocks)))
+        self._gains.append([each / rate if rate else 1.0 for each in own])
+        settings = (rate, rule.momentum, entropy, rule.clip, noise, rate * rule.ewc, rule.pcgrad)
         until = -1.0 if phase.until_sse is None else phase.until_sse
-        rehearsals = stage.rehearsals if phase.rehearse else 0
+        self._quotas.append(stage.quotas)
+        self._n_quotas += len(stage.quotas)
         return (
             settings,
             phase.epochs,
             until,
             start,
             end,
-            rehearsals,
+            self._n_quotas - len(stage.quotas),
+            self._n_quotas,
             teaching,
             states,
             rule.shuffle,
@@ -160,6 +168,7 @@ class Packing:
             max(1, *(part.inputs_on[1] for part in self._parts)) if chosen.sparse else 0,
             _tile(),
             masked=tuple(not layer.all() for layer in self.shape.split(free)),
+            layered=bool((self.plan.gains != 1).any()),
             entropy=any(rule.loss == "cross-entropy" for rule in self._rules),
             clip=any(rule.clip for rule in self._rules),
             noise=any(rule.noise for rule in self._rules),
@@ -168,7 +177,7 @@ class Packing:
         )
 
     def _inputs(self) -> np.ndarray:
-        dense, most = np.concatenate([part.inputs for part in self._parts]), self.layout.design.sparse
+        dense, most = np.concatenate([part.stimuli for part in self._parts]), self.layout.design.sparse
         table = np.zeros((len(dense), self.layout.input_stride), np.float32)
         if not most:
             table[:, : dense.shape[1]] = dense

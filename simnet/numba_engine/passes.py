@@ -143,7 +143,7 @@ class Passes:
         return activity.at_least(low).at_most(high) - activity
 
     def output_delta(self, tile: Tile, activities: list[Vector]) -> None:
-        """The rate is folded in here, once, and every delta below inherits it."""
+        """The highest rate is folded in here, once, and every delta below inherits it."""
         spans = map(tile.spans, (self.layout.low, self.layout.high, self.layout.delta[-1]))
         for activity, low, high, place in zip(activities, *spans):
             slope = activity * (1.0 - activity)
@@ -152,10 +152,14 @@ class Passes:
             error = self.error(activity, self.space[low], self.space[high])
             self.space[place] = error * self.setting(at.RATE) * slope
 
+    def own_delta(self, index: int, place: Offset) -> Vector:
+        """A delta at its own layer's rate."""
+        return self.space[place] * self.setting(at.GAINS + index) if self.design.layered else self.space[place]
+
     def _updater(self, index: int, tile: Tile) -> Callable[[Offset, int, Vector], Vector]:
         """A function that moves one vector of weights, and returns them."""
         layer, space, momentum = tile.layer, self.space, self.setting(at.MOMENTUM)
-        deltas = [space[place] for place in tile.spans(self.layout.delta[index])]
+        deltas = [self.own_delta(index, place) for place in tile.spans(self.layout.delta[index])]
 
         def update(row: Offset, vector: int, x: Vector) -> Vector:
             place = tile.weight(row, vector)

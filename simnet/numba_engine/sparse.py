@@ -68,7 +68,7 @@ class SparseLayer:
         to_rest = 1.0 / (1.0 - momentum)
         to_trace = momentum * to_rest / scale
         for span in passes.each_vector(self.layer):
-            delta = passes.space[self.layout.delta[0] + span]
+            delta = passes.own_delta(0, self.layout.delta[0] + span)
             self.together[span], self.traces[span] = delta * to_rest, delta * to_trace
         for chunk in loop(passes.builder, self.layout.chunks, unroll=4):
             vectors = [self.together[(chunk * networks + i) * WIDTH] for i in range(networks)]

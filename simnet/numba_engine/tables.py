@@ -13,7 +13,8 @@ STAGE = np.dtype(
         ("until", "f8"),  # negative for no criterion
         ("first_entry", "i8"),
         ("end_entry", "i8"),
-        ("rehearsals", "i8"),
+        ("first_quota", "i8"),
+        ("end_quota", "i8"),
         ("teaching", "i8"),
         ("states", "i8"),
         ("shuffle", "?"),
@@ -26,11 +27,15 @@ NETWORK = np.dtype(
     [
         ("key", "u8"),
         *((name, "i8") for name in ("first_stage", "end_stage", "wiring", "record_every", "record", "snapshot")),
+        ("clock", "i8"),
         ("lifetime", "i8"),  # steps before a sparse layer's scale must be reset
     ]
 )
 LANE = np.dtype(
-    [(name, "i8") for name in ("network", "stage", "epoch", "done", "position", "left", "age", "records", "held")]
+    [
+        (name, "i8")
+        for name in ("network", "stage", "epoch", "done", "presented", "position", "left", "age", "records", "held")
+    ]
 )
 
 
@@ -76,6 +81,9 @@ class Plan(NamedTuple):
     stages: np.ndarray
     wirings: np.ndarray
     states: np.ndarray
+    quotas: np.ndarray
+    gains: np.ndarray
+    """(stage, layer): a layer's rate as a share of the stage's highest."""
 
 
 class Results(NamedTuple):
@@ -85,6 +93,7 @@ class Results(NamedTuple):
     counts: np.ndarray
     times: np.ndarray
     """(record, 2): phase and epoch."""
+    presentations: np.ndarray
     values: np.ndarray
     snapshots: np.ndarray
 
@@ -97,6 +106,7 @@ class Scratch(NamedTuple):
     order: np.ndarray
     """(lane + 1, lesson). Idle lanes read the last row."""
     cursors: np.ndarray
+    quotas: np.ndarray
     sums: np.ndarray
     fisher: np.ndarray
     jacobians: np.ndarray

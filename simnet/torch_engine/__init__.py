@@ -9,7 +9,8 @@ from curricula import Environment
 from simnet import threads
 from simnet.bodies import Body, Convolutional, body_of
 from simnet.cohort import DIVERGED, Cohort, Outcome
-from simnet.networks import Networks, Ports
+from simnet.networks import Networks
+from simnet.ports import Ports
 from simnet.rules import Adam
 from simnet.syllabus import Stage, Syllabus
 from simnet.torch_engine.learner import Learner
@@ -40,7 +41,7 @@ def train(
         finished.append(len(stack[0]))
         return outcome
 
-    with threads.serial_libraries():
+    with threads.serial_libraries:
         tick = (lambda: progress(sum(finished))) if progress else None
         return Outcome.join(threads.spread(work, stacks, workers if where.type == "cpu" else 1, tick))
 
@@ -56,7 +57,7 @@ def stack_size(body: Body, cohort: Cohort, device: torch.device) -> int:
 
 def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Outcome:
     cohort, ports, every = learner.cohort, Ports.of(env), learner.cohort.record_every
-    times: list[tuple[int, float]] = []
+    times: list[tuple[int, float, int]] = []
     values, snapshots = [], []
     last = np.full(len(cohort), len(stages))
     """The phase in which each network diverged."""
@@ -66,22 +67,21 @@ def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Out
             return Networks(learner.body, ports, learner.weights()).measure(env, cohort.rule.targets)
 
     def record(phase: int, epoch: float, measures: np.ndarray | None = None) -> None:
-        times.append((phase, epoch))
+        times.append((phase, epoch, presented))
         values.append(measure() if measures is None else measures)
         snapshots.extend([learner.weights()] if cohort.keep_weights else [])
 
-    epoch = 0
+    epoch = presented = 0
     for index, stage in enumerate(stages):
         learner.enter(stage)
         step, start, phase, measures = learner.stepper(stage), epoch, stage.phase, None
         for done in range(1, phase.epochs + 1):
-            lessons = tensor(
-                batches(env, stage, cohort.keys, epoch, epoch if phase.resample else start), learner.device
-            )
+            lessons = tensor(batches(env, stage, cohort, epoch, epoch if phase.resample else start), learner.device)
             marks = _marks(epoch, len(lessons), every)
             for i, batch in enumerate(lessons, 1):
                 threads.check_stop()
                 step(batch)
+                presented += batch[0].numel()
                 if i in marks and i < len(lessons):
                     record(index, marks[i])
             epoch += 1
@@ -93,10 +93,10 @@ def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Out
                 record(index, epoch, measures)
         record(index, epoch, measures)
         last = np.where((np.abs(learner.weights()) < DIVERGED).all(1), last, np.minimum(last, index))
-    phases, epochs = np.array([time[0] for time in times], np.int32), np.array([time[1] for time in times])
+    phases, epochs, presentations = map(np.array, zip(*times))
     network, at = np.nonzero(phases <= last[:, None])
     kept = np.stack(snapshots)[at, network] if snapshots else np.zeros((0, learner.body.size), np.float32)
-    records = (network, phases[at], epochs[at], np.stack(values)[at, network])
+    records = (network, phases[at].astype(np.int32), epochs[at], presentations[at], np.stack(values)[at, network])
     return Outcome(learner.weights(), last < len(stages), *records, np.arange(len(kept)), kept)
 
 

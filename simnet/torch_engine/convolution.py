@@ -88,7 +88,7 @@ def convolutional_activity(
     parameters = [tensor(part, device) for part in stack.split(flat)]
     control = tensor(controls, device).expand(len(flat), -1, -1)
     sizes = [channels * side**2 for channels, side in (*body.maps, body.maps[-1])]
-    results = [torch.empty((len(flat), len(controls), len(stimuli), size), device=device) for size in sizes]
+    results = [control.new_empty((len(flat), len(controls), len(stimuli), size)) for size in sizes]
     step = max(1, CACHED // (stack.widest * len(flat))) if device.type == "cpu" else 512
     pixels = _order(body.side, device).argsort()
     with torch.no_grad():

@@ -10,7 +10,7 @@ from simnet import streams
 from simnet.architecture import Architecture, Autoencoder
 from simnet.bodies import Body, Dense
 from simnet.cohort import Cohort
-from simnet.rules import Adam, Backprop
+from simnet.rules import Adam, Backprop, rates
 from simnet.syllabus import ABSENT, FROZEN, PLASTIC, Stage
 from simnet.torch_engine.convolution import ConvolutionalStack
 from simnet.torch_engine.material import Material
@@ -18,6 +18,8 @@ from simnet.torch_engine.models import CACHED, DenseStack, default_start, tensor
 
 _WARM_UP = 3
 """Steps that run normally before a CUDA graph is captured, so that libraries and the optimiser have set up."""
+_NO_MOMENTUM = 1e-20
+"""Too little to change a float32 velocity. At exactly 0, SGD would keep a stale velocity for a later phase."""
 
 
 class Learner:
@@ -33,7 +35,7 @@ class Learner:
         self.optimiser: torch.optim.Optimizer
         if isinstance(cohort.rule, Adam):
             self.optimiser = torch.optim.Adam(self.parameters, fused=True, capturable=device.type == "cuda")
-        else:  # the rate goes into the loss, so that velocity carries across a change of rate as in the Numba engine
+        else:  # the rate goes into the gradient, so velocity carries across a change of rate as in the Numba engine
             self.optimiser = torch.optim.SGD(self.parameters, lr=1.0)
 
     def _initial(self) -> list[Tensor]:
@@ -74,7 +76,8 @@ class Learner:
             self.optimiser.state.clear()
             group.update(lr=rule.rate, weight_decay=rule.l2)
         else:
-            group.update(momentum=rule.momentum)
+            group.update(momentum=max(rule.momentum, _NO_MOMENTUM))
+            self.rates = np.repeat(rates(rule, len(self.parameters) // 2), 2).tolist()
         if not isinstance(self.cohort.full, Architecture):
             return
         wiring = self.cohort.full.wiring(env) if self.cohort.wiring is None else self.cohort.wiring
@@ -96,14 +99,14 @@ class Learner:
 
     def step(self, lessons: Tensor) -> None:
         _, contexts, samples = lessons.shape
-        scale = (
-            1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else self.rule.rate
-        )
+        scale = 1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else 1
         slices = -(-lessons.numel() * self.stack.widest // CACHED) if self.device.type == "cpu" else 1
         self.optimiser.zero_grad()
         for part in (piece for whole in lessons.chunk(slices, 1) for piece in whole.chunk(-(-slices // contexts), 2)):
             outputs = self.stack.forward(self.parameters, *self.material.stimuli(part))
             (self.material.loss(part, outputs, self.stack.arrange) * scale).backward()
+        if isinstance(self.rule, Backprop):
+            torch._foreach_mul_([each.grad for each in self.parameters], self.rates)  # type: ignore[arg-type]
         self.optimiser.step()
         with torch.no_grad():
             for parameter, plastic, values in self.held:

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from curricula import Environment, InputError
 from simnet import streams
+from simnet.cohort import Cohort
 from simnet.measures import bounds
 from simnet.rules import Adam
 from simnet.syllabus import Stage, Syllabus
@@ -25,7 +26,7 @@ class Material:
         contexts = [context for context, _ in syllabus.views]
         with warnings.catch_warnings():  # the arrays are read-only, and nothing here writes to them
             warnings.simplefilter("ignore")
-            self.inputs = torch.from_numpy(env.inputs).to(device)
+            self.inputs = torch.from_numpy(env.stimuli).to(device)
             self.answers = torch.from_numpy(env.answers if env.cued else env.wanted(0)[:, None]).to(device)
         self.controls, self.routes = tensor(env.controls[contexts], device), tensor(env.routes[contexts], device)
         self.taught = self.limits = None
@@ -53,18 +54,19 @@ class Material:
         return F.smooth_l1_loss(outputs, wanted, reduction="sum")
 
 
-def batches(env: Environment, stage: Stage, keys: np.ndarray, epoch: int, sample: int) -> np.ndarray:
+def batches(env: Environment, stage: Stage, cohort: Cohort, epoch: int, sample: int) -> np.ndarray:
     """An epoch's lessons as (step, network, context, sample). The epoch's first ones fill up its last batch."""
     rule, entries, offsets = stage.rule, stage.teaching.entries, np.zeros(1, np.int64)
     if isinstance(rule, Adam) and env.cued:
         if stage.phase.share < 1:
             raise InputError("in a cued environment, Adam splits batches evenly among contexts, so share must be 1")
         offsets = np.array(stage.teaching.views) * len(env)
-        entries = np.stack([np.arange(max(len(env), len(offsets))) % len(env)] * 2, axis=1).astype(np.int32)
-    order = np.empty((len(keys), len(entries)), np.int32)
-    for key, row in zip(keys, order):
-        count = streams.fill_epoch(key, epoch, sample, entries, stage.rehearsals, rule.shuffle, row)
+        entries = np.full((max(len(env), len(offsets)), 3), -1, np.int32)
+        entries[:, 0] = np.arange(len(entries)) % len(env)
+    order = np.empty((len(cohort), len(entries)), np.int32)
+    for key, clock, row in zip(cohort.keys, cohort.starts, order):
+        count = streams.fill_epoch(key, clock + epoch, clock + sample, entries, stage.quotas.copy(), rule.shuffle, row)
     samples = max(1, min(rule.batch if isinstance(rule, Adam) else 1, count) // len(offsets))
     filled = np.arange(count + -count % (samples * len(offsets))) % count
-    lessons = order[:, filled].reshape(len(keys), -1, len(offsets), samples)
+    lessons = order[:, filled].reshape(len(cohort), -1, len(offsets), samples)
     return lessons.swapaxes(0, 1) + offsets[:, None]

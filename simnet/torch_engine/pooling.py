@@ -3,7 +3,7 @@
 On a CPU the four corners' sums would be written to memory and read back many times, so there they are fused in Numba.
 """
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -16,7 +16,10 @@ from simnet.compiling import cached
 
 _BLOCK = 512
 """Patches that stay in the level-1 cache while every channel uses them."""
-_fused = functools.partial(cached, functools.partial(numba.njit, nogil=True, fastmath={"reassoc", "contract"}))
+
+
+def _fused(function: Callable[..., Any]) -> Any:
+    return cached(numba.njit(function, nogil=True, fastmath={"reassoc", "contract"}))
 
 
 def pooled_product(kernels: Tensor, patches: Tensor) -> Tensor:
@@ -36,7 +39,7 @@ class Fused(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, kernels: Tensor, patches: Tensor) -> Tensor:
-        best = torch.empty((*kernels.shape[:2], patches.shape[2]))
+        best = kernels.new_empty((*kernels.shape[:2], patches.shape[2]))
         context.patches, context.winners = patches.numpy(), np.empty(best.shape, np.uint8)
         for arrays in zip(kernels.detach().flatten(2).numpy(), context.patches, best.numpy(), context.winners):
             _forward(*arrays)
@@ -44,7 +47,7 @@ class Fused(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        result = torch.zeros((*gradient.shape[:2], 9))
+        result = gradient.new_zeros((*gradient.shape[:2], 9))
         for each, *arrays in zip(gradient, context.patches, context.winners, result.numpy()):
             _backward(each.contiguous().numpy(), *arrays)
         return result.unflatten(2, (3, 3)), None

@@ -9,13 +9,14 @@ import pandas as pd
 from curricula import InputError
 from simnet import files
 from studies import documents, prediction
+from studies.exports import Exports
 from studies.results import NotRun, Results, write_csv
 
 _TABLES = ("summary", "claims", "comparisons", "prediction", "agreement")
 _FIGURE_LIST = ".simnet-figures"
 
 
-def write_report(results: Results) -> list[str]:
+def write_report(results: Results, exports: Exports) -> list[str]:
     """Returns a line about each figure that could not be drawn."""
     import jinja2
 
@@ -42,23 +43,26 @@ def write_report(results: Results) -> list[str]:
         provenance=results.provenance,
         source=source.read_text(encoding="utf-8"),
     )
-    remove_report(folder)  # only now, so that a failure above leaves the earlier report whole
+    remove_report(folder, exports)  # only now, so that a failure above leaves the earlier report whole
     images = {f"{each.stem}.{suffix}": image for each in drawn for suffix, image in each.images.items()}
     files.write_text(folder / _FIGURE_LIST, "\n".join(images))
     for name, image in images.items():
-        with files.replacing(folder / name) as partial:
+        with exports.changing(folder / name) as path, files.replacing(path) as partial:
             partial.write_bytes(image)
     for name, table in zip(_TABLES, tables):
         if len(table):
-            write_csv(folder / f"{name}.csv", table)
-    files.write_text(folder / "report.html", page)
+            with exports.changing(folder / f"{name}.csv") as path:
+                write_csv(path, table)
+    with exports.changing(folder / "report.html") as path:
+        files.write_text(path, page)
     return [f"Figure {each.title!r}. {each.caption}" for each in drawn if not each.images]
 
 
-def remove_report(folder: Path) -> None:
+def remove_report(folder: Path, exports: Exports) -> None:
     """The page, its tables and its own figures, but no others."""
     names = [f"{name}.csv" for name in _TABLES]
     with contextlib.suppress(FileNotFoundError):
         names += re.findall(r"^figures/[\w-]+\.(?:png|svg)$", (folder / _FIGURE_LIST).read_text("utf-8"), re.M)
     for name in ("report.html", *names, _FIGURE_LIST):
-        (folder / name).unlink(missing_ok=True)
+        with exports.changing(folder / name) as path:
+            path.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
+from matplotlib import font_manager, ticker
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from simnet import looks
 from studies import schema
@@ -132,6 +134,22 @@ def scale(figure: Figure, log: str) -> None:
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if top / least < 30 else (1, 3)))
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         axis.set_minor_locator(ticker.NullLocator())
+
+
+def lend_fonts(figure: Figure) -> str:
+    """Give texts the installed fonts that have what the usual one lacks. Returns the characters that none has."""
+    texts, usual = figure.findobj(Text), font_manager.findfont(font_manager.FontProperties())
+    lacking = {letter for text in texts for letter in text.get_text() if not letter.isascii()}
+    families = []
+    for path in [usual, *(each.fname for each in font_manager.fontManager.ttflist if "LastResort" not in each.fname)]:
+        if lacking and os.path.exists(path):
+            font = font_manager.get_font(path)
+            if (found := lacking & set(map(chr, font.get_charmap()))) or path == usual:
+                families.append(font.family_name)
+                lacking -= found
+    for text in texts if len(families) > 1 else ():
+        text.set_fontfamily(families)
+    return "".join(sorted(lacking))
 
 
 class Legend:

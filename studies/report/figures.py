@@ -16,10 +16,14 @@ class Drawn(NamedTuple):
     stem: str
     images: dict[str, bytes]
     """By suffix. Empty if the figure could not be drawn."""
+    shown: str = "png"
+    """The page takes the SVG where fonts lack some characters, since a browser has its own."""
 
     @property
     def inline(self) -> str:
-        return base64.b64encode(self.images["png"]).decode()
+        """The image as a data address."""
+        kind = {"png": "png", "svg": "svg+xml"}[self.shown]
+        return f"data:image/{kind};base64,{base64.b64encode(self.images[self.shown]).decode()}"
 
 
 def defaults(results: Results) -> list[schema.Figure]:
@@ -86,10 +90,18 @@ def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
             figure = painters[spec.kind](results, spec)
         except NotRun as error:
             return Drawn(spec.title, f"Not drawn: {error}.", stem, {})
+        lacking = canvas.lend_fonts(figure)
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # or each format would lay it out again
         figure.savefig(images["png"], format="png", pil_kwargs={"compress_level": 3})
         figure.savefig(images["svg"], format="svg", metadata={"Date": None})
     thinned = dict.fromkeys(str(each.message) for each in caught if each.category is canvas.Thinned)
     caption = " ".join(filter(None, [spec.caption, _CAPTIONS.get(spec.kind), *thinned]))
-    return Drawn(spec.title, caption, stem, {suffix: image.getvalue() for suffix, image in images.items()})
+    caption += f" No installed font has {lacking}, so the PNG file lacks that." * bool(lacking)
+    return Drawn(
+        spec.title,
+        caption,
+        stem,
+        {suffix: image.getvalue() for suffix, image in images.items()},
+        "svg" if lacking else "png",
+    )

@@ -1,11 +1,13 @@
 """Figures of learning over time."""
 
+import warnings
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from curricula.environment import ON
+from curricula.coding import ON
 from evolve import plots
-from studies import schema, statistics
+from studies import intervals, schema, statistics
 from studies.curves import ALL
 from studies.report import canvas
 from studies.results import NotRun, Results, matching
@@ -17,6 +19,9 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
     chosen = np.flatnonzero(matching(results.factors, spec.where))
     if missing := set(spec.measures) - set(table["measure"].unique()):
         raise NotRun(f"{min(missing)!r} was not measured along training")
+    if "min" not in table:  # format 1 kept no extremes
+        table = table.assign(min=table["mean"] - 2 * table["sd"], max=table["mean"] + 2 * table["sd"])
+        table["min"] = np.maximum(table["min"], [intervals.range_of(each).least for each in table["measure"]])
     per_task = set(table["measure"][table["task"] != ALL].unique())
     wanted = np.where(
         table["measure"].isin(per_task) & by_task, table["task"] != ALL, table["task"] == (spec.task or ALL)
@@ -29,15 +34,19 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
         *spec.lines,
         *(n for n in results.factors if n not in (*spec.lines, *spec.panels) and table[n].nunique() > 1),
     ]
+    if table.empty:
+        raise NotRun("no network fits")
+    followed = table.groupby("condition")["n"].max()
+    if (followed < results.values("sse")["condition"].value_counts()[followed.index]).any():
+        warnings.warn(f"Curves are of the recorded networks only: at most {followed.max():,.0f}.", canvas.Thinned, 2)
     ends = results.raw("phases").groupby(["condition", "phase"])["end"].mean()
     (figure, cells), legend = canvas.grid(table, spec.measures, spec.panels), canvas.Legend()
     for axes, measure, part in cells:
         part, marks = part[part["measure"] == measure], set()
         for label, line in canvas.split(part, lines, canvas.MOST_LINES) if len(part) else ():
             colour = legend.plot(axes, label or "all tasks", line["epoch"], line["mean"], marker="")
-            half = statistics.margin(line["sd"], line["n"])
             axes.fill_between(
-                line["epoch"], line["mean"] - half, line["mean"] + half, color=colour, alpha=0.2, linewidth=0
+                line["epoch"], *statistics.interval_of(line, measure), color=colour, alpha=0.2, linewidth=0
             )
             marks |= set(ends[line["condition"].iloc[0]].iloc[:-1][:20])
         for mark in marks:
@@ -56,13 +65,15 @@ def examples(results: Results, spec: schema.Figure) -> Figure:
     (figure, panels), legend = canvas.panels(2, sharey=True), canvas.Legend()
     for axes, word, at in zip(panels, ("(a) best", "(b) median"), (0, len(ranked) // 2)):
         condition, replication = (int(ranked[name].iloc[at]) for name in ("condition", "replication"))
-        history = results.history_of(condition=condition, replication=replication).groupby("epoch")
+        history = results.history_of(condition=condition, replication=replication).groupby(["epoch", "phase"])
         for measure in spec.measures:
             how = {"aae": "mean", "mae": "max"}.get(measure.removeprefix("test_"), "sum")
             if measure not in history.obj:
                 raise NotRun(f"{measure!r} is not in the history")
             course = history[measure].agg(how)
-            legend.plot(axes, canvas.name(measure), course.index, course.to_numpy(), marker="")
+            legend.plot(
+                axes, canvas.name(measure), course.index.get_level_values("epoch"), course.to_numpy(), marker=""
+            )
         axes.set(title=f"{word}: replication {replication}", xlabel="epoch")
     panels[0].set_ylabel(", ".join(map(canvas.name, spec.measures)))
     canvas.scale(figure, spec.log)

@@ -42,13 +42,11 @@ def _heat(axes: Any, cells: pd.DataFrame, **options: Any) -> Any:
 def heatmap(results: Results, spec: schema.Figure) -> Figure:
     """Means over two factors. With `minus`, the difference from another selection."""
     x, y, measure = canvas.factor(results, spec.x), canvas.factor(results, spec.y), spec.measures[0]
-    keys = [*spec.panels, x, y]
-    table = statistics.summarise(results.values(measure, spec), [canvas.factor(results, key) for key in keys]).dropna(
-        subset=[x, y]
-    )
+    keys = [canvas.factor(results, key) for key in (*spec.panels, x, y)]
+    table = statistics.summarise(results.values(measure, spec), keys, measure).dropna(subset=[x, y])
     label = f"mean {canvas.quantity(spec, measure)}"
     if spec.minus:
-        other = statistics.summarise(results.values(measure, spec, spec.minus), keys)
+        other = statistics.summarise(results.values(measure, spec, spec.minus), keys, measure)
         table = table.assign(mean=table["mean"].to_numpy() - table[keys].merge(other, how="left")["mean"].to_numpy())
         minuend = ", ".join(str(spec.where.get(key, "all")) for key in spec.minus)
         label = f"{label}: {minuend} − {', '.join(map(str, spec.minus.values()))}"

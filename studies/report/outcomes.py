@@ -51,8 +51,8 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
             linewidth=5,
             alpha=0.4,
         )
-        found = pd.concat([statistics.summarise(row, [], spec.under is not None) for _, row in rows])
-        axes.hlines(y, found["low"].clip(lower=dots[0].min()), found["high"], color="black", linewidth=1, zorder=3)
+        found = pd.concat([statistics.summarise(row, [], measure, spec.under) for _, row in rows])
+        axes.hlines(y, found["low"], found["high"], color="black", linewidth=1, zorder=3)
         axes.plot(found["mean"], y, "D", color="black", markersize=3)
         labels = [label for label, _ in rows]
         axes.set_yticks(
@@ -77,7 +77,7 @@ def line(results: Results, spec: schema.Figure) -> Figure:
         table = results.values(measure, spec, {"condition": list(conditions.index)}).dropna(subset=x)
         lines = canvas.split(table, spec.lines, canvas.MOST_LINES) if len(table) else []
         for i, (label, rows) in enumerate(lines):
-            found = statistics.summarise(rows, [x], spec.under is not None)
+            found = statistics.summarise(rows, [x], measure, spec.under)
             # Named levels have nothing between them, so their points stand side by side, unjoined.
             at = found[x] if numeric else pd.Index(levels).get_indexer(found[x]) + 0.6 * ((i + 0.5) / len(lines) - 0.5)
             found, style = found.assign(at=at).sort_values("at"), {} if numeric else {"linestyle": ""}

@@ -36,7 +36,7 @@ def of_table(title: str, table: pd.DataFrame, note: str = "") -> Section:
 
 
 def _range(low: float, high: float) -> str:
-    return f"{text(low)} to {text(high)}" if pd.notna(low) else ""
+    return f"{text(low)} to {text(high)}" if np.isfinite(low) else ""
 
 
 def census(results: Results) -> str:
@@ -44,7 +44,10 @@ def census(results: Results) -> str:
     noun = "evolution runs" if "generations" in results.names else "networks"
     diverged, excluded = (networks["status"] != "ok").sum(), np.sum(networks.get("excluded", 0))
     counts = f"{len(networks):,} {noun}, {diverged:,} diverged" + (f", {excluded:,} excluded." if excluded else ".")
-    return f"{counts} Means leave those out." if diverged or excluded else counts
+    counts += " Means leave those out." * bool(diverged or excluded)
+    if unlearned := np.sum(networks.get("at_chance", 0)):
+        counts += f" {unlearned:,} are at chance: no better than a constant answer on what they were last taught."
+    return counts
 
 
 def summary(results: Results) -> Section:
@@ -84,8 +87,7 @@ def declared(results: Results, spec: schema.Table) -> Iterator[Section]:
 
 def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Section:
     by = [name for name in dict.fromkeys([*spec.by, *([] if spec.by else results.factors)]) if name in results.factors]
-    share = spec.under is not None
-    found = {measure: statistics.summarise(results.values(measure, spec), by, share) for measure in spec.measures}
+    found = {name: statistics.summarise(results.values(name, spec), by, name, spec.under) for name in spec.measures}
     first = found[spec.measures[0]]
     if first.empty:
         raise NotRun("no network fits")
@@ -101,10 +103,13 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
         table, paper = first.drop(columns=["median", *(["sd"] if spec.published else [])]), papers[spec.measures[0]]
         if spec.published:
             table["paper"] = pd.Series({i: f"{v.published:g}" for i, v in paper.items()}, dtype=object)
+            spans = {i: _range(v.low, v.high) for i, v in paper.items()}
+            table["range at the paper's n"] = pd.Series(spans, dtype=object)
             table["verdict"] = pd.Series(
                 {i: ", ".join(filter(None, [v.verdict, v.detail])) for i, v in paper.items()}, dtype=object
             )
-        return of_table(spec.title, table, spec.note)
+        deciding = "A value is reproduced if it is in the range of 95% of our means at the paper's sample size. "
+        return of_table(spec.title, table, (deciding * bool(spec.published) + spec.note).strip())
     table = first[[*by, "n"]].copy()
     for measure, each in found.items():
         ours = first[by].merge(each, how="left") if by else each
@@ -113,14 +118,15 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
         ]
     key = "Cells are ours / the paper's (the distance in its standard deviations). * marks a value that differs."
     return of_table(
-        spec.title, table, f"{key if spec.published else 'Cells are means ± their 95% margin.'} {spec.note}".strip()
+        spec.title,
+        table,
+        f"{key if spec.published else 'Cells are means, with their 95% intervals.'} {spec.note}".strip(),
     )
 
 
 def _cell(ours: Any, verdict: Any) -> str:
     if verdict is None:
-        margin = max(ours.mean - ours.low, ours.high - ours.mean)
-        return f"{text(ours.mean)} ± {statistics.number(margin, 2)}" if pd.notna(margin) else text(ours.mean)
+        return f"{text(ours.mean)} ({_range(ours.low, ours.high)})" if pd.notna(ours.low) else text(ours.mean)
     distance = f" ({verdict.distance:+.1f})" if pd.notna(verdict.distance) else ""
     return f"{text(ours.mean)} / {text(verdict.published)}{distance}{'*' if verdict.verdict == 'differs' else ''}"
 
@@ -152,29 +158,37 @@ def predictors(results: Results) -> Iterator[Section]:
             )
 
 
+def choices(results: Results) -> Iterator[Section]:
+    """The rates that were chosen for the user, and the columns that were scaled."""
+    if "learning" in results.names:
+        table = results.table("learning")
+        if (shown := table["rate_chosen"] | (table["columns_scaled"] > 0)).any():
+            note = "Where layers have rates of their own, they are listed from the first. learning.csv has them all"
+            note += ", and scaling.csv has each column's scale." if "scaling" in results.names else "."
+            yield of_table("Rates and scaling", table[shown].drop(columns="condition"), note)
+
+
 def for_terminal(results: Results) -> list[Section]:
     chosen = [next(declared(results, spec)) for spec in results.presentation.tables if spec.terminal]
-    return [*(chosen or [summary(results)]), *claims(results, details=False), *predictors(results)]
+    return [*(chosen or [summary(results)]), *claims(results, details=False), *predictors(results), *choices(results)]
 
 
 def findings(results: Results) -> list[Section]:
     tables = [section for spec in results.presentation.tables for section in declared(results, spec)]
-    return [*(tables or [summary(results)]), *claims(results, details=True), *predictors(results)]
+    return [*(tables or [summary(results)]), *claims(results, details=True), *predictors(results), *choices(results)]
 
 
 def appendix(results: Results) -> Iterator[Section]:
     if results.presentation.tables:
         yield summary(results)
     means = results.claims[results.claims["kind"] == "mean"]
-    if len(means) and len(means) <= MOST_ROWS:
+    if len(means):
         table = means[["source", "subject", "published", "ours", "low", "high", "verdict", "detail"]]
         yield of_table(
             "Each published mean", table, "The interval is the central 95% of means of the paper's sample size."
         )
     if len(pairs := results.comparisons):
-        note = (
-            "First minus second, paired by replication. p is Wilcoxon's, and p_holm corrects for all these comparisons."
-        )
+        note = "First minus second, paired by replication. p goes with the interval, and p_holm corrects for all these."
         yield of_table(
             "Paired comparisons of final SSE", pairs.sort_values("p_holm") if len(pairs) > MOST_ROWS else pairs, note
         )

@@ -20,6 +20,9 @@ SECTIONS = {
     "cluster": "whole_studies",
     "mnist": "multitask",
     "gpu": "multitask",
+    "defaults": "rightness",
+    "verdicts": "rightness",
+    "reading": "rightness",
 }
 ONE_CORE = ("engine", "random_shapes", "avx2", "evolution")
 

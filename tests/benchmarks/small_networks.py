@@ -24,7 +24,7 @@ def made_up(patterns, inputs, widths, on=None):
 
 def cases():
     """(name, environment, architecture, networks, phases, rule, record_every)."""
-    plan, plain = [Phase(None, 300)], Backprop()
+    plan, plain = [Phase(None, 300)], Backprop(0.4)
     yield "What/Where", RETINA, NET, 1024, plan, plain, None
     yield "What/Where, modular", RETINA, simnet.modular(what=14, where=4), 512, plan, plain, None
     yield "What/Where, measured every epoch", RETINA, NET, 512, plan, plain, 1
@@ -65,7 +65,7 @@ def drawn_cases():
         env, net = made_up(int(patterns), int(inputs), widths, rng.choice([None, 0.15])), simnet.nonmodular(hidden)
         name = f"{'-'.join(map(str, net.shape(env).sizes))}, {env.inputs_on[0]:.0f} on, {len(env)} patterns"
         epochs = max(30, round(2e7 / (net.shape(env).size + 200) / len(env)))
-        yield name, env, net, 256, [Phase(None, epochs)], Backprop(), None
+        yield name, env, net, 256, [Phase(None, epochs)], Backprop(0.4), None
 
 
 def beside_peers(chosen):

@@ -13,6 +13,7 @@ import pandas as pd
 import evolve
 import simnet
 import studies
+from studies.exports import Exports
 from studies.report import write_report
 from tests import processes
 from tests.benchmarks.timing import best, header, row
@@ -94,7 +95,7 @@ def fixed_costs():
         first, second = (command(shape, NUMBA_CACHE_DIR=f"{folder}/cache")[0] for _ in range(2))
         row("Compiling a new shape", first - second)
         studies.run("what-where", f"{folder}/default")
-        row("Drawing its report", best(lambda: write_report(studies.load(f"{folder}/default"))))
+        row("Drawing its report", best(lambda: write_report(studies.load(f"{folder}/default"), Exports())))
         sweep = BASE | {
             "replications": 4,
             "learning": {

@@ -1,7 +1,9 @@
 import itertools
 import math
+import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,6 +84,10 @@ def test_shorthands():
         (lambda: Environment(np.eye(2), {"a": [0, 1]}, test=Environment(np.eye(3), {"a": [0, 1, 1]})), "n_inputs"),
         (lambda: curricula.dimensions(7, 7, 2), "max_arity"),
         (lambda: Phase("a", -1), "epochs"),
+        (lambda: Phase({"a": 0.7, "b": 0.3}), "would be ignored"),
+        (lambda: curricula.sequential({"a", "b"}, 1), "in the order"),
+        (lambda: Environment(np.eye(5), {"y": np.array([1, 2, 3, 5, 6])}), "classes or quantities"),
+        (lambda: Environment(np.ones(9000), {"y": np.arange(9000).astype(str)}), "too many labels"),
         (lambda: Phase([], 1), "must teach"),
         (lambda: Phase("a", 1, share=0.5), "rehearse"),
     ],
@@ -89,3 +95,15 @@ def test_shorthands():
 def test_bad_input_is_named(call, words):
     with pytest.raises(InputError, match=words):
         call()
+
+
+def test_a_categorical_holds_classes_and_floats_hold_quantities():
+    env = Environment(np.eye(3), {"kind": pd.Categorical([8, 2, 4]), "size": [8.0, 2.0, 4.0]})
+    assert env.targets["kind"].argmax(1).tolist() == [2, 0, 1] and env.targets["size"].shape == (3, 1)
+
+
+def test_a_routing_does_not_grow_on_its_way_to_a_worker():
+    env = curricula.Routing(np.random.default_rng(0).random((500, 128)), ["a", "b"])
+    back = pickle.loads(sent := pickle.dumps(env))
+    assert len(sent) < 1.05 * env.inputs.nbytes and np.shares_memory(back.inputs, back.targets["b>left"])
+    assert back.digest == env.digest and np.array_equal(back.wanted(4), env.wanted(4))

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.io import savemat
 
 import curricula
 import studies
-from curricula import InputError, read_patterns, sheets
+from curricula import InputError, formats, read_patterns
 
 CLEAN = "name,in1,in2,colour,size\na,0.5,1,red,0.25\nb,0,1,blue,0.75\nc,1.25,0,red,1\n"
 COLUMNS = {"inputs": "in*", "tasks": {"colour": "colour", "size": "size"}}
@@ -24,11 +25,21 @@ SAVED = {
     "padded title": "inputs,,,,\n,,,,\n" + CLEAN,
     "separator hint": "sep=,\n" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n,,,,\n\n"),
-    "case": CLEAN.upper().replace("RED,1", "Red,1"),
+    "case": CLEAN.upper(),
     "padding": CLEAN.replace(",", " ,\u00a0"),
     "quotes": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.split()),
     "empty columns": CLEAN.replace("\n", ",,\n"),
-    "wide letters": CLEAN.replace("red,1", "ｒｅｄ,１"),
+    "wide letters": CLEAN.replace("red,1", "red,１").replace("blue", "ｂｌｕｅ"),
+    "spaces": "  " + CLEAN.replace(",", "   "),
+    "spaces under a title": "Colour and size in two tasks\n" + CLEAN.replace(",", " "),
+    "a last separator on rows alone": CLEAN.replace("\n", ",\n").replace("size,", "size"),
+    "NumPy's savetxt": "# in1,in2,colour,size\n5.0e-01,1,red,0.25\n0,1,blue,0.75\n1.25,0,red,1\n",
+    "R's write.table": '"in1" "in2" "colour" "size"\n"1" 0.5 1 "red" 0.25\n"2" 0 1 "blue" 0.75\n"3" 1.25 0 "red" 1\n',
+    "R's, with an empty last column": (
+        '"in1","in2","colour","size","note"\n"1",0.5,1,"red",0.25,\n"2",0,1,"blue",0.75,\n"3",1.25,0,"red",1,\n'
+    ),
+    "percentages": CLEAN.replace("0.25", "25%").replace("0.75", "75 %").replace("red,1", "red,100%"),
+    "joined files": CLEAN.replace("\nc,", f"\n\ufeff{CLEAN.split()[0]}\nc,"),
     "truth": CLEAN.replace(",1,", ",TRUE,"),
 }
 
@@ -59,7 +70,7 @@ def test_frames_and_arrays_give_the_same(tmp_path):
     with pytest.raises(InputError, match="row 1, column 'colour' is empty"):
         read_patterns(frame, **COLUMNS)
     np.savez(tmp_path / "a.npz", inputs=np.array([{}], object))
-    with pytest.raises(InputError, match="pickles"):
+    with pytest.raises(InputError, match="pickle"):
         read_patterns(tmp_path / "a.npz", **COLUMNS)
 
 
@@ -78,7 +89,7 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values, marks):
         (CLEAN.replace("0.75", "big"), "row 3, column 'size' holds 'big'"),
         (CLEAN.replace("blue", ""), "row 3, column 'colour' is empty"),
         (CLEAN.replace("0.75", "inf"), "row 3, column 'size'"),
-        (CLEAN.replace("0.75", "0,75"), "row 3 has 6 cells"),
+        (CLEAN.replace("0.75", "0,75"), "row 3 has more cells"),
         (CLEAN.replace("1.25", '"1,250"'), "thousands"),
         (CLEAN.replace("colour", "color"), "did you mean 'color'"),
         (CLEAN.replace("in2", "IN1"), "two columns"),
@@ -86,7 +97,23 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values, marks):
         (CLEAN.encode("utf-16"), "UTF-8"),
         ('in,colour,size,note\n1,a,0,\n2,b,1,"six\n3,a,1,\n', "never closed"),
         (CLEAN + "Total,1.75,2,red,2\n", "row 5 looks like totals"),
-        (CLEAN.replace("red,1", "red.,1"), "row 4, column 'colour' holds 'red.': is it 'red'"),
+        (CLEAN.replace("red,1", "red.,1"), "row 4, column 'colour' holds 'red.', and elsewhere 'red'"),
+        (CLEAN.replace("red,1", "Red,1"), "row 4, column 'colour' holds 'Red', and elsewhere 'red'"),
+        (CLEAN.replace("0.25", "2.1").replace("0.75", "2.10"), "holds '2.10', and elsewhere '2.1'"),
+        (CLEAN.replace("0.25", "01").replace("0.75", "001"), "holds '001', and elsewhere '01'"),
+        (CLEAN.replace("blue", "null"), "row 3, column 'colour' holds 'null'.*named in labels"),
+        (CLEAN.replace("blue", "?"), "row 3, column 'colour' is empty"),
+        (CLEAN.replace("blue", "#NULL!"), "row 3, column 'colour' is empty"),
+        (CLEAN.replace("0.25", "$2").replace("0.75", "$3").replace("d,1", "d,$4"), "row 2, column 'size' holds '.2'"),
+        ("index,in1,colour,size\n2,1,a,0\n0,0,b,1\n", "'index', which looks like row numbers"),
+        ("in1,colour,size\n1,1,a,0,\n", "row 2 has more cells"),
+        ("in1,colour,size,note\n1,1,a,0,\n2,0,b,1,\n", "the header is a cell short"),
+        ('in,colour,size,note\n1,a,0,x\n2,b,1,"\n3,a,1,"\n4,b,0,y\n', "row 3 has a quotation or ditto mark"),
+        (CLEAN + "d,1,1,red,1,2,3,4\n", "row 5 is too long"),
+        ("0.5,1,0\n0,1,1\n", "no header.*by number"),
+        ("4 2 1\n0 0\n0\n0 1\n1\n1 0\n1\n1 1\n0\n", "not a table"),
+        ("@RELATION r\n@attribute in1 numeric\n@attribute size numeric\n@data\n1,2\n", "not a table"),
+        ("name: a\nI: 0 1\nT: 1;\nname: b\nI: 1 1\nT: 0;\n", "not a table"),
         ("", "empty"),
         (CLEAN.split()[0], "no patterns"),
     ],
@@ -97,7 +124,7 @@ def test_faults_name_the_file_the_row_and_the_column(tmp_path, text, words):
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_BYTES", 10)
+    monkeypatch.setattr(formats, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="limit"):
         read(tmp_path, CLEAN)
 
@@ -117,14 +144,13 @@ def test_emergent_cells_are_placed_by_their_indices(tmp_path):
 
 
 def test_rows_give_tasks_their_items_and_hold_some_out(tmp_path):
-    text = "in,list,split,out\n1,AB,train,2\n2,AB,test,3\n3,ac,train,1\n4,AC,test,2\n"
+    text = "in,list,split,out\n1,AB,train,2\n2,AB,test,1\n3,AC,train,1\n4,AC,test,2\n"
     tasks = {name: {"columns": "out", "rows": {"list": name}} for name in ("ab", "ac")}
     env = read(tmp_path, text, tasks=tasks, labels="out", test={"split": "test"})
-    assert env.n_outputs == 3 and env.items["ab"].tolist() == [True, False] and env.test.inputs.tolist() == [[2], [4]]
-    assert env.wanted(0).tolist() == [[0, 1, 0], [1, 0, 0]] and env.wanted(0, held_out=True).tolist() == [
-        [0, 0, 1],
-        [0, 1, 0],
-    ]
+    assert env.n_outputs == 2 and env.items["ab"].tolist() == [True, False] and env.test.inputs.tolist() == [[2], [4]]
+    assert env.wanted(0).tolist() == [[0, 1], [1, 0]] and env.wanted(0, held_out=True).tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(InputError, match="'3' in held-out rows only"):
+        read(tmp_path, text.replace("test,1", "test,3"), tasks=tasks, labels="out", test={"split": "test"})
 
 
 def test_a_column_of_codes_must_be_declared(tmp_path):
@@ -132,6 +158,83 @@ def test_a_column_of_codes_must_be_declared(tmp_path):
     with pytest.raises(InputError, match=r"'size' holds 1 to 3.*labels or numbers"):
         read(tmp_path, text)
     assert [read(tmp_path, text, **{kind: "size"}).targets["size"].shape[1] for kind in ("labels", "numbers")] == [3, 1]
+
+
+def word_list(tmp_path, words, **options):
+    text = "in,word\n" + "".join(f"{i},{word}\n" for i, word in enumerate(words.split()))
+    return read(tmp_path, text, tasks={"t": "word"}, **options)
+
+
+@pytest.mark.parametrize("words", ["s S e E", "pʰ ph", "01 001", "2.1 2.10", "cat true na null 1984", "1 2 3 5 6"])
+def test_declared_labels_stand_as_they_are_written(tmp_path, words):
+    env = word_list(tmp_path, words, labels="word")
+    assert [env.labels["t"][i] for i in env.targets["t"].argmax(1)] == words.split()
+    with pytest.raises(InputError, match="in labels"):
+        word_list(tmp_path, words)
+
+
+def test_true_is_a_word_among_words_and_a_hole_is_never_a_label(tmp_path):
+    assert word_list(tmp_path, "cat true false").labels["t"] == ("cat", "false", "true")
+    for words in ("1 2 NA", "Adelie Gentoo NA", "cat dog ?", "1 2 nan"):
+        with pytest.raises(InputError, match=r"row 4.*missing value"):
+            word_list(tmp_path, words, labels="word")
+
+
+def test_a_categorical_column_holds_classes():
+    frame = pd.DataFrame({"in": [0, 1, 2], "y": pd.Categorical([2, 4, 8])})
+    assert read_patterns(frame, inputs="in", tasks={"y": "y"}).labels["y"] == ("2", "4", "8")
+
+
+def test_very_many_labels_are_refused_before_they_fill_memory(tmp_path):
+    text = "in,word\n" + "".join(f"a{i % 2000},b{i % 2000}\n" for i in range(20_000))
+    with pytest.raises(InputError, match="too many labels"):
+        read(tmp_path, text, inputs="in", tasks={"t": "word"})
+
+
+TABLE = np.array([[0.5, 1, 7, 0.25], [0, 1, 3, 0.75], [1.25, 0, 2, 1]])
+FRAME = pd.DataFrame(TABLE, columns=["in1", "in2", "in3", "size"])
+
+
+def workbook(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="notes")
+        FRAME.to_excel(book, sheet_name="items", startrow=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "inputs", "target"),
+    [
+        ("a.txt", lambda path: np.savetxt(path, TABLE), "1-3", 4),
+        ("a.csv", lambda path: np.savetxt(path, TABLE, "%g", ","), [1, 2, 3], "4"),
+        ("a.txt", lambda path: np.savetxt(path, TABLE, header="in1 in2 in3 size"), "in*", "size"),
+        ("a.txt", lambda path: np.savetxt(path, TABLE, header="made today"), "1-3", 4),
+        ("a.npy", lambda path: np.save(path, TABLE), "1-3", 4),
+        ("a.csv", lambda path: FRAME.to_csv(path), "in*", "size"),
+        ("a.csv", lambda path: FRAME.to_csv(path, index=False), "1-3", 4),
+        ("a.csv", lambda path: FRAME.to_csv(path, sep=";", decimal=",", header=False, index=False), "1-3", 4),
+        ("a.csv", lambda path: pd.DataFrame(TABLE).to_csv(path), "0-2", 3),
+        ("a.csv", lambda path: pd.DataFrame(TABLE).to_csv(path, index=False), ["0", "1", "2"], "3"),
+        ("a.xlsx", workbook, "in*", "size"),
+        (
+            "a.mat",
+            lambda path: savemat(path, {"X": TABLE[:, :3], "y": TABLE[:, 3], "rate": 0.1, "z": [1, 2]}),
+            "X",
+            "y",
+        ),
+        ("a.mat", lambda path: savemat(path, {"data": TABLE}, do_compression=True), "1-3", 4),
+    ],
+)
+def test_tables_as_other_programs_save_them(tmp_path, name, save, inputs, target):
+    save(tmp_path / name)
+    env = read_patterns(tmp_path / name, inputs=inputs, tasks={"t": target})
+    assert np.array_equal(np.hstack([env.inputs, env.targets["t"]]), TABLE)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.mat", "a.npz", "a.npy"])
+def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(InputError, match=f"cannot read .*{name}"):
+        read_patterns(tmp_path / name, **COLUMNS)
 
 
 def test_tasks_from_two_files_share_outputs_whatever_the_case_or_the_test(tmp_path):
@@ -145,7 +248,7 @@ def test_tasks_from_two_files_share_outputs_whatever_the_case_or_the_test(tmp_pa
 
 
 def test_selectors_match_by_value_and_slips_in_them_are_errors(tmp_path):
-    assert [len(read(tmp_path, CLEAN, test={"in2": value}).test) for value in (1, 1.0, True)] == [2] * 3
+    assert [len(read(tmp_path, CLEAN, test={"in2": value}).test) for value in (0, 0.0, False)] == [1] * 3
     for options in ({"labels": "sise"}, {"test": {"name": ["a", "bb"]}}):
         with pytest.raises(InputError, match="did you mean"):
             read(tmp_path, CLEAN, **options)
@@ -163,7 +266,7 @@ def test_ab_ac_from_emergents_files_shows_catastrophic_interference():
     tasks = {name: {"file": folder / f"{name}_pats.tsv", "columns": "Output"} for name in ("ab", "ac")}
     plans = {
         "blocked": {"forgetting": ["ab", "ac"], "epochs": 200},
-        "mixed": {"interleaved": ["ab", "ac"], "epochs": 400},
+        "mixed": {"interleaved": ["ab", "ac"], "epochs": 200},
     }
     study = {
         "environment": {"inputs": ["Input", "Context"], "tasks": tasks},

@@ -1,3 +1,5 @@
+import functools
+import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -181,4 +183,40 @@ def test_a_fitness_of_the_users_own(env):
 def test_modularity_scores():
     retina = curricula.what_where()
     nets = [simnet.nonmodular(18), simnet.modular(what=14, where=4), simnet.modular(what=6, where=3, shared=9)]
-    assert [evolve.modularity(retina, net) for net in nets] == [0, 1, 0.5]
+    assert [evolve.modularity(retina, net) for net in nets] == pytest.approx([0, 1, 0.44], abs=0.01)
+
+
+@pytest.mark.parametrize("density", [0.9, 0.3, 0.05])
+def test_random_wiring_has_no_modularity(retina, density):
+    wirings = np.random.default_rng(0).random((100, 18, 18)) < density
+    scores = [evolve.modularity(retina, simnet.masked([None, each])) for each in wirings]
+    assert abs(np.mean(scores)) < 0.03 and np.std(scores) < 0.15
+
+
+def cost(lives, w):
+    return lives["sse"] + w * lives["connections"]
+
+
+@pytest.mark.parametrize("make", [lambda w: functools.partial(cost, w=w), lambda w: lambda lives: cost(lives, w)])
+def test_a_checkpoint_knows_its_fitness_by_what_it_computes(env, tmp_path, make):
+    def search(w, generations):
+        return replace(SMALL, fitness=make(w), generations=generations)
+
+    for generations in (2, 3, 3):
+        resumed = evolve.run(env, search(0, generations), checkpoint=tmp_path / "a.npz")
+    assert resumed.generations.equals(evolve.run(env, search(0, 3)).generations)
+    with pytest.raises(InputError, match="fitness that scores the same lives otherwise"):
+        evolve.run(env, search(1, 4), checkpoint=tmp_path / "a.npz")
+
+
+def test_a_champions_absent_connections_have_no_weight(env):
+    best = evolve.run(env, replace(SMALL, genes=[evolve.Weights(), evolve.Wiring(density=0.3)])).champions[0]
+    assert sum(np.count_nonzero(w) for w, _ in best.weights) == best.measures["connections"]
+
+
+def test_a_result_can_be_pickled_and_settings_may_be_numpys(env, tmp_path):
+    genes = [evolve.Schedule(phases=np.int64(2)), evolve.Wiring(density=np.float32(0.5))]
+    result = evolve.run(env, replace(SMALL, genes=genes), seed=np.int64(1), checkpoint=tmp_path / "a.npz")
+    assert pickle.loads(pickle.dumps(result)).final.equals(result.final)
+    with pytest.raises(InputError, match="env cannot be a list"):
+        evolve.run([[0, 1]])

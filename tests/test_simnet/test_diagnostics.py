@@ -12,6 +12,7 @@ import curricula
 import simnet
 from curricula import Phase
 from simnet import diagnostics as d
+from simnet.diagnostics import case
 from tests import reference
 from tests.samples import random_environment
 
@@ -111,7 +112,7 @@ def test_conflict_and_cosine_match_per_task_autograd():
     rng = np.random.default_rng(2)
     env = random_environment(rng, widths=(2, 3, 2), real=True)
     masks = [rng.random(shape) < 0.8 for shape in [(5, 6), (6, 4), (4, 7)]]
-    run = simnet.train(env, simnet.masked(masks), [Phase(None, 2)], rule=simnet.Backprop(spread=1))
+    run = simnet.train(env, simnet.masked(masks), [Phase(None, 2)], rule=simnet.Backprop(0.4, spread=1))
     layers = [(torch.tensor(w[0], requires_grad=True), torch.tensor(b[0], requires_grad=True)) for w, b in run.weights]
 
     def gradient(row, task):
@@ -163,7 +164,7 @@ def test_on_the_cued_retina_serial_training_doubles_crosstalk():
 
 
 def test_lesion_costs_match_networks_with_the_unit_cut_out():
-    env, rule = random_environment(np.random.default_rng(3)), simnet.Backprop(spread=1)
+    env, rule = random_environment(np.random.default_rng(3)), simnet.Backprop(0.4, spread=1)
     run = simnet.train(env, simnet.nonmodular(4, 3), [Phase(None, 20)], rule=rule)
     whole = [np.vstack([w[0], b[0]]) for w, b in run.weights]
     for (layer, unit), rows in simnet.diagnose(run).units.groupby(["layer", "unit"]):
@@ -180,7 +181,31 @@ def test_selectivity_of_units_built_to_code_one_feature(retina):
     weights = [(lower, np.zeros((1, 3))), (np.ones((1, 3, 18)), np.zeros((1, 18)))]
     found = simnet.diagnose(simnet.train(env, simnet.nonmodular(3), [Phase(None, 0)], weights=weights))
     np.testing.assert_allclose(found.units["task_selectivity"], [1, 0, 0, 1, 0.5, 0.5], atol=1e-5)
-    assert found.networks["selectivity"][0] == pytest.approx(2 / 3, abs=1e-5)
+
+
+def test_selectivity_and_specialisation_are_high_only_when_learned_tasks_have_their_own_units(retina):
+    def scores(architecture, plan):
+        found = simnet.diagnose(simnet.train(retina, architecture, plan, replications=12)).summary()["mean"]
+        return found[["selectivity", "specialisation"]].to_numpy()
+
+    net = simnet.nonmodular(18)
+    assert (scores(net, [Phase(None, 0)]) < 0.01).all()
+    assert (scores(net, curricula.forgetting(["what", "where"], [100, 200])) < 0.2).all()
+    assert (scores(net, [Phase()]) < 0.8).all() and (scores(simnet.modular(what=14, where=4), [Phase()]) > 0.9).all()
+
+
+def test_tasks_that_rest_on_the_same_units_are_not_separate(retina):
+    env = curricula.Environment(retina.inputs, dict.fromkeys("ab", retina.targets["where"]))
+    lower, (w, b) = simnet.train(env, simnet.nonmodular(6), [Phase(None, 100)]).weights
+    twins = [lower, (np.tile(w[..., :9], 2), np.tile(b[:, :9], 2))]
+    found = simnet.diagnose(simnet.train(env, simnet.nonmodular(6), [Phase(None, 0)], weights=twins)).networks
+    assert found["sse"][0] < 1 and found[["selectivity", "specialisation"]].to_numpy().max() < 1e-5
+
+
+def test_of_very_many_pairs_of_features_a_fixed_number_is_crossed():
+    grid = np.array(list(itertools.product((0, 1), repeat=11)))
+    env = curricula.Environment(grid, {f"t{i}": column for i, column in enumerate(grid.T)})
+    assert len(case.Probe(env, 2).crossed) == case.MOST_PAIRS
 
 
 def test_what_does_not_apply_is_absent_with_a_reason(retina):

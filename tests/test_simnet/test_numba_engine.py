@@ -3,6 +3,7 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ import curricula
 import simnet
 from curricula import Connections, Phase, Units
 from simnet import Backprop, streams
+from simnet.cohort import Cohort
 from simnet.numba_engine import packing
 from simnet.numba_engine.arrangement import Arrangement
+from simnet.training import train_cohorts
 from tests import processes, reference
 from tests.samples import random_environment
 
@@ -24,8 +27,8 @@ def check(env, architecture, plan, rule, surgery=None, count=3, **options):
     shape = run.cohort.full.shape(env)
     masks = shape.split(run.cohort.full.wiring(env))
     for k, key in enumerate(streams.keys(5, range(count))):
-        weights, history = reference.train(env, masks, plan, rule, key, surgery)
-        for (w, b), expected in zip(run.weights, weights):
+        weights, history = reference.train(run.env, masks, run.cohort.curriculum, run.rule, key, surgery)
+        for (w, b), expected in zip(run.networks.body.layers(run.outcome.weights), weights):
             np.testing.assert_allclose(np.vstack([w[k], b[k]]), expected, atol=3e-4, rtol=1e-4)
             assert np.all(w[k][expected[:-1] == 0] == 0)
         ours = run.history.query("replication == @k")[["sse", "aae", "mae", "mistaken"]].to_numpy()
@@ -57,7 +60,7 @@ def test_random_shapes_masks_and_curricula(seed):
 def test_every_arrangement_of_lanes_is_right_and_gives_the_same_bits(monkeypatch, sparse):
     rng, outcomes = np.random.default_rng(1), []
     net = simnet.masked([rng.random(shape) < 0.8 for shape in [(37, 23), (23, 43), (43, 5)]])
-    env, rule = random_environment(rng, inputs=37, on=0.4), Backprop(noise=0.1, ewc=0 if sparse else 1)
+    env, rule = random_environment(rng, inputs=37, on=0.4), Backprop((0.4, 0.1, 0.2), noise=0.1, ewc=0 if sparse else 1)
     for networks in (1, 2, 4, 8, 16):
         force(monkeypatch, networks, sparse)
         outcomes.append(check(env, net, PLAN, rule, count=networks + 1).outcome.part(0, 2))
@@ -112,13 +115,17 @@ def test_remedies_at_real_strength(remedy):
     assert np.abs(run.weights[0][0] - plain.weights[0][0]).max() > 1e-3
 
 
-def test_remedies_at_zero_strength_change_nothing(retina):
-    def weights(rule, **extra):
-        plan = [Phase("what", 3), Phase(None, 3, **extra)]
-        return simnet.train(retina, simnet.nonmodular(18), plan, rule=rule, replications=3).outcome.weights
-
-    zero = Backprop(clip=0, noise=0, ewc=0, pcgrad=False)
-    assert np.array_equal(weights(Backprop()), weights(zero, add_units=0, freeze=[], lesion=[]))
+@pytest.mark.parametrize("remedy", [*REMEDIES, {"rate": (0.4, 0.1)}], ids=str)
+def test_remedies_at_zero_strength_change_nothing(monkeypatch, retina, remedy):
+    """Beside a network that has the remedy, a plain one runs through its code at strength 0."""
+    force(monkeypatch, 4, False)
+    plan = curricula.sequential(["what", "where"], 3)
+    plain, treated = (
+        Cohort(simnet.nonmodular(18), plan, Backprop(**{"rate": 0.4} | each), streams.keys(0, range(2)))
+        for each in ({}, remedy)
+    )
+    alone, together = (train_cohorts(retina, each, workers=1).weights for each in ([plain], [plain, treated]))
+    assert np.array_equal(together[:2], alone) and not np.array_equal(together[2:], alone)
 
 
 def test_ewc_fits_in_memory_beside_a_very_wide_layer():
@@ -186,11 +193,29 @@ def test_freezing_lesions_and_added_units(monkeypatch, sparse):
     check(random_environment(np.random.default_rng(7)), simnet.nonmodular(4), plan, Backprop(), surgery, count=6)
 
 
-@pytest.mark.parametrize("rule", [Backprop(), Backprop(0.3, 0.5, targets="exact")], ids=["margin", "exact"])
+@pytest.mark.parametrize("rule", [Backprop((0.4, 0.1)), Backprop(0.3, 0.5, targets="exact")], ids=["margin", "exact"])
 def test_the_torch_engine_follows_the_same_reference(rule):
     pytest.importorskip("torch")
     env, (plan, surgery) = random_environment(np.random.default_rng(8), real=True), surgical_plan()
     check(env, simnet.nonmodular(4), plan, rule, surgery, engine="torch", device="cpu")
     plan = [Phase("t0", 30, until_sse=0.1), Phase("t1", 2, rehearse="t0", share=0.5, learning={"rate": 0.1})]
     check(env, simnet.modular(t0=2, t1=2, shared=1), plan, rule, engine="torch", device="cpu")
+    rule = replace(rule, rate=(0.1, 0.3, 0.2))
     check(curricula.dimensions(2, 2, 2), simnet.nonmodular(4, 3), [Phase(None, 2)], rule, engine="torch", device="cpu")
+
+
+@pytest.mark.parametrize("engine", ["numba", "torch"])
+def test_velocity_is_replaced_during_a_phase_without_momentum(engine):
+    if engine == "torch":
+        pytest.importorskip("torch")
+    plan = [Phase(None, 2, learning={"momentum": each}) for each in (0.9, 0, 0.9)]
+    check(random_environment(np.random.default_rng(1)), simnet.nonmodular(4), plan, Backprop(0.4), engine=engine)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_old_tasks_of_unequal_size_are_rehearsed_as_the_reference_does(shuffle):
+    rows = np.arange(14)
+    items = {"t0": rows < 8, "t1": (rows >= 8) & (rows < 10), "t2": rows >= 10}
+    env = random_environment(np.random.default_rng(5), 14, widths=(2, 2, 2), items=items)
+    plan = [Phase("t2", 3, rehearse=["t0", "t1"], share=0.25, interleave=each) for each in (False, True)]
+    check(env, simnet.nonmodular(5), plan, Backprop(0.4, shuffle=shuffle), count=6)

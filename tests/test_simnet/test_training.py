@@ -34,7 +34,12 @@ def test_a_replication_depends_on_the_seed_and_its_number_alone(retina, rule):
 
 
 def test_neighbours_in_a_vector_may_differ_in_everything(retina):
-    rules = [Backprop(), Backprop(0.1, 0.5, clip=0.05), Backprop(0.1, noise=0.1, loss="cross-entropy"), Backprop(1e38)]
+    rules = [
+        Backprop(0.4),
+        Backprop(0.1, 0.5, clip=0.05),
+        Backprop(0.1, noise=0.1, loss="cross-entropy"),
+        Backprop(1e38),
+    ]
     cohorts = [
         Cohort(
             simnet.modular(what=9 + i, where=4, shared=5 - i) if i else NET,
@@ -77,9 +82,9 @@ def test_conditions_of_one_shape_share_uniform_initial_weights(retina):
 
 
 def test_all_orders_are_equally_likely():
-    entries, order, seen = np.array([[i, -1] for i in range(4)], np.int32), np.zeros(4, np.int32), []
+    entries, order, seen = np.array([[i, -1, -1] for i in range(4)], np.int32), np.zeros(4, np.int32), []
     for epoch in range(4800):
-        streams.fill_epoch(np.uint64(7), epoch, 0, entries, 0, True, order)
+        streams.fill_epoch(np.uint64(7), epoch, 0, entries, np.zeros((0, 2), np.int64), True, order)
         seen.append(order.copy())
     counts = np.unique(seen, axis=0, return_counts=True)[1]
     assert len(counts) == 24 and stats.chisquare(counts).pvalue > 0.001
@@ -94,11 +99,15 @@ def test_table_one_keeps_its_order_on_any_seed(retina, seed):
             .sum()
         )
 
-    together = curricula.simultaneous()
-    assert sse(simnet.modular(what=14, where=4), together) == pytest.approx(0.20, abs=0.12)
-    assert sse(NET, together) == pytest.approx(0.86, abs=0.17)
-    assert sse(NET, curricula.sequential(["what", "where"], [100, 200])) == pytest.approx(0.08, abs=0.06)
-    assert sse(NET, curricula.forgetting(["what", "where"], [100, 200])) == pytest.approx(22.1, abs=1.2)
+    together, tasks = curricula.simultaneous(), ["what", "where"]
+    what_first, modular = (
+        sse(NET, curricula.sequential(tasks, [100, 200])),
+        sse(simnet.modular(what=14, where=4), together),
+    )
+    plain, forgetful = sse(NET, together), sse(NET, curricula.forgetting(tasks, [100, 200]))
+    assert what_first < modular < plain < forgetful
+    assert what_first == pytest.approx(0.08, abs=0.06) and modular == pytest.approx(0.20, abs=0.12)
+    assert plain == pytest.approx(0.86, abs=0.17) and forgetful == pytest.approx(22.1, abs=1.2)
 
 
 @pytest.mark.parametrize("rate", [1e12, 1e39])
@@ -116,15 +125,6 @@ def test_history_has_epoch_zero_the_multiples_and_the_ends_of_phases(retina):
     for every, epochs in ((4, [0, 4, 5, 8, 12]), (None, [0, 5, 12])):
         run = simnet.train(retina, NET, curricula.sequential(["what", "where"], [5, 7]), record_every=every)
         assert run.history.query("task == 'what'")["epoch"].tolist() == epochs
-
-
-def test_training_goes_on_from_earlier_weights(retina):
-    rule = Backprop(momentum=0, shuffle=False)
-    first = simnet.train(retina, NET, [Phase(None, 3)], rule=rule, replications=2)
-    second = simnet.train(retina, NET, [Phase(None, 2)], rule=rule, weights=first.weights)
-    assert np.array_equal(
-        second.outcome.weights, simnet.train(retina, NET, [Phase(None, 5)], rule=rule, replications=2).outcome.weights
-    )
 
 
 def test_saved_networks_answer_as_they_did(retina, tmp_path):

@@ -47,6 +47,12 @@ def test_an_error_is_one_line(tmp_path, arguments, words):
     )
 
 
+def test_names_that_the_terminal_cannot_encode_are_spelled_out(tmp_path):
+    path = write(tmp_path, study(architectures={"mały": {"hidden": 3}, "色": {"hidden": 4}}))
+    done = simnet("run", path, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252")
+    assert done.returncode == 0 and r"ma\u0142y" in done.stdout, done.stderr
+
+
 def test_help_loads_no_heavy_library_and_the_first_study_needs_no_torch(tmp_path):
     light = "import sys, studies.cli; assert not {'numpy', 'numba', 'pandas'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", light]).returncode == 0

@@ -1,6 +1,8 @@
+import codecs
 import errno
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,11 +17,13 @@ import simnet
 import studies
 from curricula import InputError, Phase
 from simnet import files
-from studies import conditions, documents, planning, running, store
+from simnet.cohort import ENGINE_VERSION
+from studies import documents, planning, provenance, running, store
+from studies.exports import Exports
 from studies.report import write_report
 from tests.samples import study
 
-STORED = Path(__file__).parent.parent / "stored" / "format-1"
+STORED = sorted((Path(__file__).parent.parent / "stored").glob("format-*"))
 
 
 def run(description, folder, **options):
@@ -60,7 +64,7 @@ def test_a_folders_study_file_and_report_never_mislead(tmp_path):
     assert (tmp_path / "report.html").exists() and not list(tmp_path.glob("study-edited*"))
     path.write_text(edited := path.read_text().replace("hidden = 18", "hidden = 50"))
     with pytest.raises(InputError, match="no longer has the settings"):
-        write_report(studies.load(tmp_path))
+        write_report(studies.load(tmp_path), Exports())
     run(described | {"replications": 9}, tmp_path)
     assert [each.read_text() for each in tmp_path.glob("study-edited-*.toml")] == [edited]
     assert not any((tmp_path / name).exists() for name in ("report.html", "summary.csv", "figures/01-t.png"))
@@ -71,7 +75,7 @@ def test_a_report_that_fails_leaves_the_earlier_one(tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     monkeypatch.setattr("studies.report.learning.error_signal", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        write_report(results)
+        write_report(results, Exports())
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
@@ -134,6 +138,64 @@ def test_a_damaged_unit_is_noticed_and_redone(tmp_path, damage):
     unit.write_bytes(damage(unit.read_bytes()))
     again = run(study(), tmp_path)
     assert again.provenance["trained"] > 0 and again.final.equals(expected)
+
+
+@pytest.mark.parametrize("pattern", ["tables/*", "history.parquet", "units/*"])
+def test_any_flipped_bit_is_noticed_or_harmless_and_a_run_mends_it(tmp_path, pattern):
+    def contents(results):
+        return [results.table(name).to_csv() for name in results.names], results.history.to_csv()
+
+    small, rng = study(replications=2, record_every=0), np.random.default_rng(0)
+    expected = contents(run(small, tmp_path))
+    for _ in range(12):
+        data = bytearray((path := rng.choice(sorted(tmp_path.glob(pattern)))).read_bytes())
+        data[rng.integers(len(data))] ^= 1 << rng.integers(8)
+        path.write_bytes(data)
+        if pattern != "units/*":
+            with pytest.raises(InputError, match="damaged or missing: simnet run"):
+                contents(studies.load(tmp_path))
+        again = run(tmp_path, tmp_path)
+        assert contents(again) == expected and (pattern == "units/*" or again.provenance["trained"] == 0)
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.write_text(""), Path.unlink], ids=["empty", "gone"])
+def test_a_lost_provenance_is_rebuilt_from_the_units_but_not_for_another_study(tmp_path, damage):
+    expected = run(study(), tmp_path).final
+    for source in (study(), tmp_path):
+        damage(tmp_path / "provenance.json")
+        with pytest.raises(InputError, match="rebuilds it"):
+            studies.load(tmp_path)
+        with pytest.raises(InputError, match="different study"):
+            run(study(seed=4), tmp_path)
+        again = run(source, tmp_path)
+        assert again.provenance["trained"] == 0 and again.final.equals(expected)
+
+
+@pytest.mark.parametrize("name", ["final.csv", "summary.csv"])
+def test_a_csv_that_is_open_in_a_spreadsheet_is_named_and_holds_up_nothing_else(tmp_path, monkeypatch, name):
+    def locked(action):
+        def act(*paths, **options):
+            if Path(paths[-1]).name == name:
+                raise PermissionError(errno.EACCES, "Access is denied", str(paths[-1]))
+            return action(*paths, **options)
+
+        return act
+
+    described = study(figures=[{"kind": "error-signal", "title": "t"}])
+    studies.run(described, tmp_path)
+    for action in ("replace", "unlink"):
+        monkeypatch.setattr(Path, action, locked(getattr(Path, action)))
+    with pytest.raises(InputError, match=f"{name}: it is open in another program"):
+        studies.run(described, tmp_path, replications=9)
+    assert len(studies.load(tmp_path).networks) == 36 and "36 networks" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_csv_with_more_than_ascii_has_a_byte_order_mark(tmp_path):
+    studies.run("what-where", tmp_path, replications=5, set={"figures": [{"kind": "error-signal", "title": "t"}]})
+    assert (tmp_path / "claims.csv").read_bytes().startswith(codecs.BOM_UTF8) and "η²" in pd.read_csv(
+        tmp_path / "claims.csv"
+    ).to_csv()
+    assert (tmp_path / "final.csv").read_bytes().startswith(b"architecture,")
 
 
 def snapshot(folder):
@@ -236,36 +298,35 @@ def test_users_text_stays_text(tmp_path, evolves):
     assert set(results.final["architecture"]) == set(names) and len(list(out.glob("figures/*"))) == 4
 
 
-def test_format_1_opens_whole(tmp_path, retina, monkeypatch):
-    shutil.copytree(STORED, tmp_path / "old")
-    for name, first in (("training", "history.parquet"), ("evolution", "generations.csv")):
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_every_released_format_opens_whole(tmp_path, retina, stored):
+    shutil.copytree(stored, tmp_path / "old")
+    for name in ("training", "evolution"):
         folder = tmp_path / "old" / name
         results, written = studies.load(folder), pd.read_csv(folder / "final.csv")
         np.testing.assert_allclose(results.final["sse"], written["sse"], rtol=1e-7)
-        assert (
-            all(len(results.table(table)) for table in results.names if table != "conditions")
-            and (folder / first).exists()
-        )
-        with pytest.raises(InputError, match="another version of the engine"):
-            studies.run(folder, folder)
-        assert len(run(folder, tmp_path / name).final) == len(written)
-        with monkeypatch.context() as patch:  # its stored units still make the same tables and a report
-            for module in (conditions, store):
-                patch.setattr(module, "ENGINE_VERSION", results.provenance["engine_version"])
-            resumed = studies.run(folder, folder)
-        assert resumed.provenance["trained"] == 0 and pd.read_csv(folder / "final.csv").equals(written)
-    answers = simnet.load(STORED / "networks.npz").outputs(retina.inputs[:2])
-    np.testing.assert_allclose(answers, np.load(STORED / "outputs.npy"), atol=1e-6)
+        assert all(len(results.table(table)) for table in results.names)
+        assert len(results.history if name == "training" else results.table("generations"))
+        assert write_report(results, Exports()) == [] and (folder / "report.html").exists()
+        assert len(studies.compare(results, fresh := run(folder, tmp_path / name))) and len(fresh.final) == len(written)
+        if results.provenance["engine_version"] != ENGINE_VERSION:
+            with pytest.raises(InputError, match="another version of the engine"):
+                studies.run(folder, folder)
+    saved = simnet.load(stored / "networks.npz")
+    going_on = simnet.train(retina, simnet.nonmodular(saved.body.sizes[1]), [Phase(None, 0)], weights=saved)
+    for networks in (saved, going_on):
+        np.testing.assert_allclose(networks.outputs(retina.inputs[:2]), np.load(stored / "outputs.npy"), atol=1e-6)
     search = evolve.Search(architecture=simnet.nonmodular(3), curriculum=[Phase(None, 2)], population=4, generations=3)
-    lived = []
-    resumed = evolve.run(retina, search, checkpoint=tmp_path / "old" / "checkpoint.npz", progress=lived.append)
-    assert lived == [3] and resumed.generations["generation"].tolist() == [0, 1, 2]
+    for rule in [simnet.Backprop(), simnet.Backprop(0.4)][: 1 + (stored.name == "format-1")]:
+        lived, path = [], shutil.copy(stored / "checkpoint.npz", tmp_path)
+        resumed = evolve.run(retina, replace(search, rule=rule), checkpoint=path, progress=lived.append)
+        assert lived == [3] and resumed.generations["generation"].tolist() == [0, 1, 2]
 
 
 def test_a_later_format_is_refused(tmp_path):
     run(study(), tmp_path)
     path = tmp_path / "provenance.json"
-    path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+    path.write_text(path.read_text().replace(f'"format": {provenance.FORMAT}', '"format": 99'))
     for call in (lambda: studies.load(tmp_path), lambda: run(study(), tmp_path)):
         with pytest.raises(InputError, match="later release"):
             call()

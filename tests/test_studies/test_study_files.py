@@ -88,7 +88,7 @@ def test_epochs_of_a_one_phase_shorthand_are_swept():
 
 
 def test_a_report_follows_its_study_file(tmp_path):
-    odd = [{"measure": "status"}, {"where": {"architecture": {"at_least": 1}}}]
+    odd = [{"measure": "test_sse"}, {"where": {"architecture": {"at_least": 1}}}]
     odd += [{"where": {"status": "diverged"}}, {"where": {"architecture": ["splitt", "shared"]}}]
     figure = {"kind": "spread", "title": "old"}
     first = study(claims=[{"text": "c", "at_most": 1, **each} for each in odd], figures=[figure])
@@ -115,6 +115,30 @@ def test_what_a_notebook_shows_is_short():
     assert "what=14, where=4, shared=2" in repr(simnet.modular(what=14, where=4, shared=2))
 
 
+def test_a_peak_is_not_taken_from_networks_that_were_not_followed():
+    some, every = (
+        studies.run(study(curricula={"c": [{"epochs": 60}]}, **each)).networks for each in ({"recorded": 3}, {})
+    )
+    followed = some["replication"] < 3
+    assert some["peak_mistaken"].equals(every["peak_mistaken"].where(followed))
+
+
+def test_a_study_shows_and_stores_the_rates_and_scales_that_were_chosen(tmp_path):
+    (tmp_path / "a.csv").write_text("age,old\n20,0\n40,0\n60,1\n80,1\n")
+    environment = {"file": tmp_path / "a.csv", "inputs": "age", "tasks": {"old": "old"}}
+    rules = {"default": {}, "still": {"rate": 0, "scale": False}}
+    own = {"environment": environment, "architecture": {"hidden": 36}, "curriculum": [{"epochs": 80}], "rules": rules}
+    results = studies.run(own | {"figures": [{"kind": "error-signal", "title": "t"}]}, tmp_path / "out")
+    chosen = pd.read_csv(tmp_path / "out/learning.csv")[["rates", "rate_chosen", "columns_scaled"]]
+    assert chosen.to_numpy().tolist() == [["0.4, 0.2", True, 1], ["0", False, 0]]
+    assert pd.read_csv(tmp_path / "out/scaling.csv")[["column", "offset"]].to_numpy().tolist() == [["age", 50]]
+    unlearned = (results.networks["sse"] >= 4 * 0.4**2 / 2).sum()  # a constant 0.5 misses 0.1 and 0.9 by 0.4
+    assert unlearned > 10
+    assert results.summary()[["presentations", "at_chance"]].to_numpy().tolist() == [[320, 0], [320, unlearned]]
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert f"{unlearned} are at chance" in page and "0.4, 0.2" in page
+
+
 def test_twin_conditions_are_trained_once_and_reported_twice():
     results = studies.run(study(architectures={"a": {"hidden": 5}, "b": {"layers": [5]}}))
     one, other = (results.final.query("architecture == @name")["sse"].to_numpy() for name in "ab")
@@ -123,7 +147,9 @@ def test_twin_conditions_are_trained_once_and_reported_twice():
 
 def test_exclusion_takes_the_networks_that_share_initial_weights():
     limit = studies.run(study()).networks.query("architecture == 'split' and curriculum == 'in-turn'")["sse"].median()
-    networks = studies.run(study(exclude={"measure": "sse", "at_least": limit, "across": "curriculum"})).networks
+    results = studies.run(study(exclude={"measure": "sse", "at_least": limit, "across": "curriculum"}))
+    networks, curves = results.networks, results.raw("curves").query("task == '' and measure == 'sse' and epoch == 12")
+    np.testing.assert_allclose(curves[["n", "mean"]], results.summary().query("n > 0")[["n", "mean"]], rtol=1e-5)
     groups = networks.groupby(["architecture", "replication"])
     assert networks["excluded"].equals(groups["sse"].transform("max") >= limit) and 0 < networks["excluded"].mean() < 1
 
@@ -166,6 +192,11 @@ def test_exclusion_takes_the_networks_that_share_initial_weights():
         ({"diagnostics": {"along": ["forgetting"]}}, "whole run"),
         ({"curricula": {"c": [{"resample": True}]}}, "need rehearse"),
         ({"claims": [{"text": "c", "same_as": {}, "ratio": 2}]}, "ratio needs"),
+        ({"claims": [{"text": "c", "measure": "mistakes", "at_most": 1}]}, "claim 'c'.*did you mean 'mistaken'"),
+        ({"claims": [{"text": "c", "rises_with": "ct2"}]}, "add it to diagnostics"),
+        ({"claims": [{"text": "c", "at_most": 1, "margin": 2}]}, "margin needs"),
+        ({"tables": [{"title": "t", "measures": "SSE"}]}, "did you mean 'sse'"),
+        ({"curricula": {"c": [{"tasks": {"what": 0.7, "where": 0.3}}]}}, "would be ignored"),
         ({"figures": [{"kind": "curves", "title": "t", "under": 1}]}, "takes no under"),
         ({"figures": [{"kind": "heatmap", "title": "t", "x": "rate"}]}, "needs y"),
         ({"figures": [{"kind": "curve", "title": "t"}]}, "did you mean 'curves'"),
@@ -195,7 +226,7 @@ SMALLER = {
 @pytest.mark.parametrize("name", catalogue.builtin())
 def test_every_built_in_study_runs_and_fills_its_report(name, digits, tmp_path, monkeypatch):
     if name in NEEDS_TORCH and not importlib.util.find_spec("torch"):
-        with pytest.raises(InputError, match=r"\[torch\]"):
+        with pytest.raises(InputError, match=r"\[torch\]"):  # before any download
             studies.read(name)
         return
     monkeypatch.setenv("SIMNET_MNIST_DIR", str(digits))

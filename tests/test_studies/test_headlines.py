@@ -1,0 +1,44 @@
+"""What the README says reproduces, from the built-in studies as they ship."""
+
+import pytest
+
+import studies
+from studies.report import sections
+
+
+def verdicts(results):
+    return results.claims.query("kind == 'claim'").set_index("source")["verdict"]
+
+
+def test_tables_1_and_2_reproduce_and_forgetting_differs():
+    results = studies.run("what-where")
+    means = results.claims.query("kind == 'mean'")
+    forgetting = means["subject"].str.contains("where-then-what|what-then-where")
+    assert (means["verdict"] == "differs").equals(forgetting) and (len(means), forgetting.sum()) == (20, 2)
+    assert set(verdicts(results)) == {"holds"}
+    table = sections.findings(results)[0]
+    for row in (dict(zip(table.header, each)) for each in table.rows if each[-1]):
+        low, high = map(float, row["range at the paper's n"].split(" to "))
+        assert (low <= float(row["paper"]) <= high) == (row["verdict"] == "reproduced")
+
+
+def test_long_training_and_clipping_solve_only_some_networks():
+    long = studies.run("long-training", replications=60, set={"learning.targets": ["margin"], "record_every": 0})
+    assert verdicts(long).tolist() == ["does not hold", "holds"]
+    found = verdicts(remedies := studies.run("remedies", replications=60, set={"record_every": 0}))
+    assert found.iloc[0] == "does not hold" and "perfect learning" in found.index[0]
+    assert (
+        0.15
+        < (remedies.networks.query("remedy == 'clip-0.001' and teaching == 'simultaneous'")["sse"] < 0.1).mean()
+        < 0.6
+    )
+
+
+@pytest.mark.usefixtures("real_mnist")
+def test_the_multitask_pattern_holds_and_most_values_differ():
+    """The classifiers' four pairs. The autoencoders' take too long for a test."""
+    pytest.importorskip("torch")
+    results = studies.run("multitask-classifier", device="cpu", set={"record_every": 0, "diagnostics.along": []})
+    pattern = verdicts(results).filter(like="Serial training gives")
+    assert pattern.tolist() == ["holds"] * 4
+    assert 2 <= (results.claims.query("kind == 'mean'")["verdict"] == "reproduced").sum() <= 10
