@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import warnings
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -125,7 +126,7 @@ def _read_text(source: str, text: str, wanted: Sequence[str], as_text: Sequence[
         raise InputError(f"{source} is empty, or has no patterns in columns below its header")
     header, (*above, body) = rows[0], text.split("\n", start)
     if _is_header(source, header, rows[1], wanted):
-        body = f"\n{body}".replace(f"\n{above[-1]}\n", "\n\n")[1:]  # joined files repeat their header
+        body = body.replace(f"\n{above[-1]}\n", "\n\n")  # joined files repeat their header
     else:
         start, header, body = start - 1, [str(i + 1) * bool(c) for i, c in enumerate(header)], f"{above[-1]}\n{body}"
     if all(len(row) == len(header) + 1 for row in rows[1:]) and _has_row_names(source, body, rows[1:]):
@@ -135,25 +136,26 @@ def _read_text(source: str, text: str, wanted: Sequence[str], as_text: Sequence[
     names = list(map(_name, header))
     spelled = [*as_text, *(each for each in wanted if "*" not in each and len(text) < 2**20)]  # text is slow to read
     try:
-        table = pd.read_csv(
-            io.BytesIO(body.encode()), sep=r"\s+" if separator == " " else separator, decimal=decimal,
-            names=range(max(map(len, rows)) + 1), skipinitialspace=True, skip_blank_lines=False, low_memory=False,
-            dtype={i: object for each in spelled for i in matches(each, list(map(fold, names)))},
-            keep_default_na=False, na_values=[""],
-        )  # fmt: skip
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # a stray word is named later
+            table = pd.read_csv(
+                io.BytesIO(body.encode()), sep=r"\s+" if separator == " " else separator, decimal=decimal,
+                dtype={i: object for each in spelled for i in matches(each, list(map(fold, names)))},
+                names=range(max(map(len, rows)) + 1), skipinitialspace=True, skip_blank_lines=False,
+                keep_default_na=False, na_values=[""],
+            )  # fmt: skip
     except pd.errors.ParserError as error:
         row = int(re.findall(r"(?:line|row) (\d+)", str(error))[0]) + start
         cause = f"{row + 1} has a quotation mark that is never closed" if "EOF" in str(error) else f"{row} is too long"
         raise InputError(f"{source}: row {cause}") from None
     table = table.set_axis(table.index + start + 1).dropna(how="all")
-    _check_rows(source, table, len(names), separator)
+    _check_rows(source, table, len(names) if table[0].is_unique else len(rows[0]), separator)  # row names never repeat
     return Sheet(source, table.iloc[:, : len(names)].set_axis(names, axis=1).iloc[:, _emergent_order(header)], decimal)
 
 
 def _has_row_names(source: str, body: str, rows: list[list[str]]) -> bool:
     """R's `write.table` puts a name before each row, and none in the header. Other programs add a last separator."""
     like_r = all(row[-1].strip() for row in rows) or body.lstrip().startswith('"')
-    if not like_r and [row[0] for row in rows] == ["1", "2"]:
+    if not like_r and all(row[0].isdigit() for row in rows) and int(rows[0][0]) < int(rows[-1][0]) > 1:
         raise InputError(f"{source}: the header is a cell short. If the first column numbers the rows, give it a name")
     return like_r
 

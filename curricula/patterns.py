@@ -90,7 +90,8 @@ class _Tables:
 
     def _pick(self, sheet: Sheet, wanted: Mapping[str, Any], every: bool = True) -> np.ndarray:
         """The rows with these values. With `every`, a value that no row has is taken for a slip."""
-        keep = everything = np.ones(len(sheet.table), bool)
+        everything = np.ones(len(sheet.table), bool)
+        keep = everything.copy()
         for given, values in wanted.items():
             name, column = next(iter(sheet.select([given]).items()))
             exact = name in self.labels
@@ -103,7 +104,7 @@ class _Tables:
                 raise checks.unknown(
                     f"value in column {given!r} of {sheet.source}", values[hits.any(1).argmin()], cells
                 )
-            keep = keep & hits.any(0)[codes]
+            keep &= np.take(hits.any(0), codes)
         return keep
 
     def _assign(self, task: str, held_out: bool, sheet: Sheet, rows: np.ndarray) -> None:
@@ -137,7 +138,7 @@ class _Tables:
             env.labels, env.input_names = labels, input_names
             return env
 
-        return build(~held_out, build(held_out, None) if held_out.any() else None)
+        return build(~held_out, build(held_out, None)) if held_out.any() else build(slice(None), None)
 
     def _groups(self, items: dict[str, np.ndarray], held_out: np.ndarray) -> dict[str, str]:
         """A task shares the outputs of an earlier one with the same columns and other training patterns."""
@@ -179,4 +180,4 @@ class _Tables:
                 raise InputError(f"{place} {cause}: name it in labels or numbers")
             columns.append(values.astype(np.float32)[:, None])
             units.append(name)
-        return np.hstack(columns), tuple(units)
+        return np.vstack([each.T for each in columns]).T, tuple(units)

@@ -10,7 +10,7 @@ from curricula import Environment, InputError, checks, simultaneous
 from evolve.anatomy import anatomy
 from evolve.genes import Brood, World
 from evolve.settings import Search
-from simnet import defaults, tables
+from simnet import Backprop, defaults, tables
 from simnet.cohort import Cohort
 from simnet.measures import MEASURES
 from simnet.tables import Columns
@@ -30,6 +30,7 @@ def world_of(env: Environment, search: Search) -> World:
     curriculum = search.curriculum if search.learns else simultaneous(epochs=0)
     env, architecture = defaults.scaled(env, search.rule), search.architecture
     curriculum, rule = defaults.with_rates(env, architecture, curriculum, search.rule)
+    assert isinstance(rule, Backprop)
     return World(env, architecture, curriculum, rule, architecture.shape(env), architecture.wiring(env))
 
 

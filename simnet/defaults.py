@@ -10,6 +10,7 @@ from simnet.syllabus import grown
 
 PAPERS_RATE, PAPERS_WIDTH = 0.4, 18
 """Fitted to the What/Where paper. Its network keeps this rate in both layers, and no layer gets more."""
+_PAPERS_PATTERNS = 81
 
 
 def scaled(env: Environment, rule: Rule) -> Environment:
@@ -39,7 +40,7 @@ def with_rates(
 def _rates(env: Environment, architecture: Architecture, rule: Backprop) -> float | tuple[float, ...]:
     """A step moves a unit's net input by the rate times the squared length of what feeds it, so each layer's rate
     falls as that length grows. Many patterns make many noisy steps an epoch, which call for smaller ones."""
-    calm = min(1.0, max(0.2, 100 / (len(env) * len(env.contexts))))
+    calm = min(1.0, max(0.2, (_PAPERS_PATTERNS / (len(env) * len(env.contexts))) ** 2))
     first = min(PAPERS_RATE * math.sqrt(calm), 3 / (1 + env.input_power))
     later = [PAPERS_RATE * calm * min(1, PAPERS_WIDTH / width) for width in architecture.hidden]
     steepness = (4 if rule.loss == "cross-entropy" else 1) * (1 if architecture.activation == "logistic" else 8)

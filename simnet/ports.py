@@ -33,9 +33,12 @@ class Ports:
         return Ports(
             list(env.tasks) if env.cued else [],
             {name: [each.start, each.stop] for name, each in columns.items()},
-            *(each.tolist() for each in (*env.target_scale, *env.input_scale)),
-            input_names=list(env.input_names),
-            labels={name: list(each) for name, each in env.labels.items()},
+            env.target_scale.offset.tolist(),
+            env.target_scale.span.tolist(),
+            env.input_scale.offset.tolist(),
+            env.input_scale.span.tolist(),
+            list(env.input_names),
+            {name: list(each) for name, each in env.labels.items()},
         )
 
     @property
@@ -61,7 +64,10 @@ class Ports:
     def adopt(self, env: Environment) -> Environment:
         """The environment on these networks' scales, after checking that their units mean the same in it."""
         theirs = Ports.of(env)
-        ours_now = [("cues", self.cues, theirs.cues), ("inputs", self.input_names, theirs.input_names)]
+        ours_now: list[tuple[str, Any, Any]] = [
+            ("cues", self.cues, theirs.cues),
+            ("inputs", self.input_names, theirs.input_names),
+        ]
         ours_now += [(f"outputs of {name!r}", self.columns.get(name), each) for name, each in theirs.columns.items()]
         ours_now += [(f"labels of {name!r}", self.labels.get(name), each) for name, each in theirs.labels.items()]
         for what, ours, now in ours_now:

@@ -90,8 +90,9 @@ class Syllabus:
         if isinstance(full, Architecture) and any(p.add_units or p.freeze or p.lesion for p in phases):
             states = self._states(full, phases)
         rules = [during(rule, phase) for phase in phases]
-        for each in set(rules) if isinstance(full, Architecture) else ():
-            rates(each, len(full.hidden) + 1)
+        if isinstance(full, Architecture):
+            for each in set(rules):
+                rates(each, len(full.hidden) + 1)
         _check_ewc(phases, rules)
         return [
             Stage(phase, rule, self.teaching(phase, rule.shuffle), each)

@@ -1,6 +1,7 @@
 """Mean learning curves, summed up as the records stream past."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,7 +75,13 @@ class Curves:
         for (condition, _), sums in self._sums.items():
             used = np.searchsorted(sums.epochs, sums.last) + 1
             codes = [labels.setdefault(label, len(labels)) for label in sums.labels]
-            columns = (condition, sums.epochs[:used, None], codes, *sums.moments[:, :used], *sums.extremes[:, :used])
+            columns: Any = (
+                condition,
+                sums.epochs[:used, None],
+                codes,
+                *sums.moments[:, :used],
+                *sums.extremes[:, :used],
+            )
             parts.append(np.reshape(np.broadcast_arrays(*columns), (8, -1)))
         index, epoch, code, n, total, squares, least, most = np.hstack(parts)
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -58,7 +58,7 @@ def stack_size(body: Body, cohort: Cohort, device: torch.device) -> int:
 def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Outcome:
     cohort, ports, every = learner.cohort, Ports.of(env), learner.cohort.record_every
     times: list[tuple[int, float, int]] = []
-    values, snapshots = [], []
+    values, snapshots = list[np.ndarray](), list[np.ndarray]()
     last = np.full(len(cohort), len(stages))
     """The phase in which each network diverged."""
 

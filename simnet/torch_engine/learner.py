@@ -106,7 +106,7 @@ class Learner:
             outputs = self.stack.forward(self.parameters, *self.material.stimuli(part))
             (self.material.loss(part, outputs, self.stack.arrange) * scale).backward()
         if isinstance(self.rule, Backprop):
-            torch._foreach_mul_([each.grad for each in self.parameters], self.rates)  # type: ignore[arg-type]
+            torch._foreach_mul_([each.grad for each in self.parameters], self.rates)  # type: ignore[misc]
         self.optimiser.step()
         with torch.no_grad():
             for parameter, plastic, values in self.held:
