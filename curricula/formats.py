@@ -18,6 +18,8 @@ from curricula.checks import InputError
 from curricula.sheets import GROUPED, POSITIONS, Sheet, fold, matches, number, written
 
 MAX_BYTES = 256 * 2**20
+_HEAD = 200
+"""The lines from which a file's layout is worked out."""
 _EMERGENT = re.compile(r"[%#|](?P<layer>[^\[<]+)\[\d+:(?P<index>[\d,]+)\](?:<.*>)?")
 _ARFF, _LENS, _FANN = (
     r"^@(?i:relation)\s",
@@ -40,8 +42,9 @@ def read_sheet(source: Any, wanted: Sequence[str], as_text: Sequence[str]) -> Sh
                 _check_size(path, sum(member.file_size for member in archive.infolist()))
         if kind in (".npy", ".npz", ".mat"):
             return Sheet(str(path), _read_arrays(path, [*wanted, *as_text]))
-        text = _read_workbook(path, wanted) if kind in (".xlsx", ".xlsm", ".xls", ".ods") else path.read_text("utf-8")
-        return _read_text(str(path), text.replace("\ufeff", ""), wanted, as_text)
+        data = _read_workbook(path, wanted) if kind in (".xlsx", ".xlsm", ".xls", ".ods") else path.read_bytes()
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        return _read_text(str(path), data, wanted, as_text)
     except InputError:
         raise
     except UnicodeDecodeError:
@@ -77,21 +80,21 @@ def _read_arrays(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
     return pd.concat(chosen, axis=1)
 
 
-def _read_workbook(path: Path, wanted: Sequence[str]) -> str:
+def _read_workbook(path: Path, wanted: Sequence[str]) -> bytes:
     """As text, the one worksheet that has the most of the wanted columns."""
     book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
     texts = {name: each.to_csv(sep="\t", header=False, index=False, lineterminator="\n") for name, each in book.items()}
-    found = {name: _find_table(text, wanted)[0] for name, text in texts.items()}
+    found = {name: _find_table(text.splitlines(True)[:_HEAD], wanted)[0] for name, text in texts.items()}
     if len(best := [name for name in found if found[name] == max(found.values())]) > 1:
         raise InputError(f"{path}: the worksheets {best} fit alike, so save the one to read as a file of its own")
-    return texts[best[0]]
+    return texts[best[0]].encode()
 
 
-def _find_table(text: str, wanted: Sequence[str]) -> tuple[tuple[int, bool], int, str, list[list[str]]]:
+def _find_table(head: list[str], wanted: Sequence[str]) -> tuple[tuple[int, bool], int, str, list[list[str]]]:
     """How well the best place fits, the line after its first row, its separator, and its first rows."""
-    lines = [re.sub(r"^[#%] +", "", line[0]) for line in itertools.islice(re.finditer(r".*\n?", text), 60)]
+    lines = [re.sub(r"^[#%] +", "", line) for line in head]
     best: Any = ((-1, False), 0, ",", [])
-    for at in range(len(lines)):
+    for at in range(min(len(lines), 50)):
         for separator in (each for each in "\t;|, " if each in lines[at].strip()):
             reader = csv.reader(lines[at:], delimiter=separator, skipinitialspace=True)
             first, end = next(reader), at + reader.line_num
@@ -118,27 +121,32 @@ def _is_header(source: str, first: list[str], second: list[str], wanted: Sequenc
     return words or named or np.isnan(upper).all() or (len(upper) > 3 and (np.diff(upper) == 1).all())
 
 
-def _read_text(source: str, text: str, wanted: Sequence[str], as_text: Sequence[str]) -> Sheet:
-    if re.search(f"{_ARFF}|{_LENS}|{_FANN}", text[:50_000], re.MULTILINE):
+def _read_text(source: str, data: bytes, wanted: Sequence[str], as_text: Sequence[str]) -> Sheet:
+    raw = list(itertools.islice(io.BytesIO(data), _HEAD))
+    head = [line.decode("utf-8-sig") for line in raw]
+    if re.search(f"{_ARFF}|{_LENS}|{_FANN}", "".join(head)[:50_000], re.MULTILINE):
         raise InputError(f"{source} is not a table, but a Lens, FANN or ARFF file: save it as CSV, a row per pattern")
-    _, start, separator, rows = _find_table(text, wanted)
+    _, start, separator, rows = _find_table(head, wanted)
     if len(rows) < 2:
         raise InputError(f"{source} is empty, or has no patterns in columns below its header")
-    header, (*above, body) = rows[0], text.split("\n", start)
-    if _is_header(source, header, rows[1], wanted):
-        body = body.replace(f"\n{above[-1]}\n", "\n\n")  # joined files repeat their header
+    if _is_header(source, header := rows[0], rows[1], wanted):  # joined files repeat it
+        repeat = head[start - 1].encode()
+        if data.find(repeat, offset := sum(map(len, raw[:start]))) > 0:
+            data = data[:offset] + re.sub(b"(?m)^(\xef\xbb\xbf)?" + re.escape(repeat), b"\n", data[offset:])
     else:
-        start, header, body = start - 1, [str(i + 1) * bool(c) for i, c in enumerate(header)], f"{above[-1]}\n{body}"
-    if all(len(row) == len(header) + 1 for row in rows[1:]) and _has_row_names(source, body, rows[1:]):
+        start, header = start - 1, [str(i + 1) * bool(cell) for i, cell in enumerate(header)]
+    body, sample = io.BytesIO(data), "".join(head[start:])
+    body.seek(sum(map(len, raw[:start])))
+    if all(len(row) == len(header) + 1 for row in rows[1:]) and _has_row_names(source, sample, rows[1:]):
         header = ["", *header]
-    plain = "".join(each for each in re.findall(r"[\d.,]*\d", body[:100_000]) if not GROUPED.fullmatch(each))
+    plain = "".join(each for each in re.findall(r"[\d.,]*\d", sample[:50_000]) if not GROUPED.fullmatch(each))
     decimal = "," if separator != "," and "." not in plain and ("," in plain or separator == ";") else "."
     names = list(map(_name, header))
-    spelled = [*as_text, *(each for each in wanted if "*" not in each and len(text) < 2**20)]  # text is slow to read
+    spelled = [*as_text, *(each for each in wanted if "*" not in each and len(data) < 2**20)]  # text is slow to read
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # a stray word is named later
             table = pd.read_csv(
-                io.BytesIO(body.encode()), sep=r"\s+" if separator == " " else separator, decimal=decimal,
+                body, sep=r"\s+" if separator == " " else separator, decimal=decimal,
                 dtype={i: object for each in spelled for i in matches(each, list(map(fold, names)))},
                 names=range(max(map(len, rows)) + 1), skipinitialspace=True, skip_blank_lines=False,
                 keep_default_na=False, na_values=[""],

@@ -180,4 +180,4 @@ class _Tables:
                 raise InputError(f"{place} {cause}: name it in labels or numbers")
             columns.append(values.astype(np.float32)[:, None])
             units.append(name)
-        return np.vstack([each.T for each in columns]).T, tuple(units)
+        return np.vstack([each.T for each in columns], dtype=np.float32).T, tuple(units)
