@@ -1,8 +1,12 @@
 """What is taught and when: environments, pattern files and phases."""
 
 from curricula.checks import InputError
-from curricula.cued import CuedEnvironment, Routing
-from curricula.curriculum import (
+from curricula.environments.cued import CuedEnvironment, Routing
+from curricula.environments.environment import Environment
+from curricula.environments.mnist import image_routing, load_mnist, parity_magnitude
+from curricula.environments.synthetic import cued_what_where, dimensions, what_where
+from curricula.files.patterns import read_patterns
+from curricula.phases import (
     Connections,
     Curriculum,
     Phase,
@@ -13,10 +17,6 @@ from curricula.curriculum import (
     sequential,
     simultaneous,
 )
-from curricula.environment import Environment
-from curricula.mnist import image_routing, load_mnist, parity_magnitude
-from curricula.patterns import read_patterns
-from curricula.synthetic import cued_what_where, dimensions, what_where
 
 __all__ = [
     "Connections",

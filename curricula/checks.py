@@ -13,7 +13,7 @@ class InputError(ValueError):
     """Something that the user supplied cannot be used."""
 
 
-def whole(field: str, value: Any, least: int = 0, most: int = 2**31 - 1) -> int:
+def integer(field: str, value: Any, least: int = 0, most: int = 2**31 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{field} must be a whole number of at least {least}, not {value!r}")
     if value > most:

@@ -6,9 +6,9 @@ import numpy as np
 
 import simnet
 from curricula import Environment, checks
-from simnet.architecture import Shape, output_groups
 from simnet.diagnostics.activity import mean_of_known, ratio
-from simnet.tables import Columns
+from simnet.model.architecture import Shape, output_groups
+from simnet.results.tables import Columns
 
 _DENSITIES = np.linspace(0, 1, 51)
 _RANDOM_UNITS = 4000

@@ -11,8 +11,8 @@ from curricula import Curriculum
 from evolve.breeding import individuals
 from evolve.generations import JUDGING, PICKING, Generation, Runs
 from evolve.lives import express, live
-from simnet.bodies import body_of
-from simnet.ports import Ports
+from simnet.model.models import model_of
+from simnet.model.ports import Ports
 
 _FINALISTS = 10
 _FRONT_LIVES = 5
@@ -52,9 +52,9 @@ def champion(runs: Runs, last: Generation, at: int) -> Champion:
     ]
     brood = express(runs.search, world, [block[at, best] for block in last.genes])
     masks = world.shape.connections(brood.wiring[0])
-    body, weights = body_of(world.env, world.architecture, world.rule.clip, None), None
+    model, weights = model_of(world.env, world.architecture, world.rule.clip, None), None
     if brood.weights is not None:
-        weights = simnet.Networks(body, Ports.of(world.env), brood.weights, np.zeros(1, np.int64)).weights
+        weights = simnet.Networks(model, Ports.of(world.env), brood.weights, np.zeros(1, np.int64)).weights
     architecture = replace(world.architecture, masks=simnet.masked(masks).masks)
     measures = _retried(runs, last, at, best, JUDGING, trials).iloc[0].to_dict()
     return Champion(architecture, brood.curricula[0], brood.rules[0], weights, measures)

@@ -9,9 +9,9 @@ import numpy as np
 from curricula import InputError
 from evolve.generations import Generation, Runs
 from evolve.lives import fitness
-from simnet import files
-from simnet.defaults import PAPERS_RATE
-from simnet.tables import Columns
+from simnet.learning.defaults import PAPERS_RATE
+from simnet.results.tables import Columns
+from simnet.runtime import files
 
 FORMAT = 2
 

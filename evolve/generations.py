@@ -9,9 +9,9 @@ from evolve.breeding import breed, individuals
 from evolve.lives import express, live, world_of
 from evolve.operators import Operators
 from evolve.settings import Search
-from simnet import streams
 from simnet.diagnostics.activity import mean_of_known
-from simnet.tables import Columns
+from simnet.results.tables import Columns
+from simnet.runtime import streams
 
 LIFE, FOUNDING, PICKING, JUDGING = range(1, 5)
 """Independent families of randomness under one seed."""

@@ -9,7 +9,7 @@ import numpy as np
 from curricula import Curriculum, Environment, InputError, checks
 from evolve.operators import Genes, Operators
 from simnet import Architecture, Backprop
-from simnet.architecture import Shape, feeds, output_groups
+from simnet.model.architecture import Shape, feeds, output_groups
 
 _CROWDING = 5.0
 """The index of polynomial mutation: a step is mostly within a sixth of the range."""
@@ -187,7 +187,7 @@ class Schedule(Gene):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.settle(self, phases=checks.whole("phases", self.phases, 1, 1000))
+        checks.settle(self, phases=checks.integer("phases", self.phases, 1, 1000))
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         tasks = rng.integers(_subsets(len(world.env.tasks), "tasks"), size=(count, self.phases)) + 1

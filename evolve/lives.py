@@ -10,11 +10,13 @@ from curricula import Environment, InputError, checks, simultaneous
 from evolve.anatomy import anatomy
 from evolve.genes import Brood, World
 from evolve.settings import Search
-from simnet import Backprop, defaults, tables
-from simnet.cohort import Cohort
-from simnet.measures import MEASURES
-from simnet.tables import Columns
-from simnet.training import company, train_cohorts
+from simnet import Backprop
+from simnet.learning import defaults
+from simnet.learning.cohort import Cohort
+from simnet.model.measures import MEASURES
+from simnet.results import tables
+from simnet.results.tables import Columns
+from simnet.training import batch_key, train_cohorts
 
 
 class Lived(NamedTuple):
@@ -50,7 +52,7 @@ def live(search: Search, world: World, brood: Brood, keys: np.ndarray, workers: 
     env, lives, alike = world.env, keys.shape[1], defaultdict(list)
     for i, (curriculum, rule) in enumerate(zip(brood.curricula, brood.rules)):
         alike[id(curriculum), id(rule)].append(i)
-    companies = defaultdict(list)
+    batches = defaultdict(list)
     for members in alike.values():
         rows = np.repeat(members, lives)
         weights = None if brood.weights is None else brood.weights[rows]
@@ -58,11 +60,11 @@ def live(search: Search, world: World, brood: Brood, keys: np.ndarray, workers: 
         cohort = Cohort(
             world.architecture, plan, rule, keys[members].ravel(), weights=weights, wiring=brood.wiring[rows]
         )
-        companies[company(env, cohort, "numba")].append((cohort, members))
+        batches[batch_key(env, cohort, "numba")].append((cohort, members))
     names = tables.score_names(env)
-    values = np.empty((*keys.shape, len(names) * len(env.parts), len(MEASURES)), np.float32)
+    values = np.empty((*keys.shape, len(names) * len(env.splits), len(MEASURES)), np.float32)
     epochs = np.empty(keys.shape)
-    for batch in companies.values():
+    for batch in batches.values():
         outcome = train_cohorts(env, [cohort for cohort, _ in batch], workers=workers)
         members = [i for _, each in batch for i in each]
         values[members] = outcome.values[outcome.last].reshape(len(members), *values.shape[1:])

@@ -8,8 +8,8 @@ import pandas as pd
 
 import simnet
 from curricula import Environment
-from simnet import wiring
-from simnet.looks import look
+from simnet.model import wiring
+from simnet.runtime.styles import line_style
 
 
 def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label: str, legend: bool = True) -> None:
@@ -18,8 +18,8 @@ def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label:
     lines = []
     for i, name in enumerate(columns):
         runs = generations.groupby("generation")[name].agg(["mean", "min", "max"])
-        lines += axes.plot(runs["mean"], **look(i, marker=""))
-        axes.fill_between(runs.index, runs["min"], runs["max"], color=look(i)["color"], alpha=0.15, linewidth=0)
+        lines += axes.plot(runs["mean"], **line_style(i, marker=""))
+        axes.fill_between(runs.index, runs["min"], runs["max"], color=line_style(i)["color"], alpha=0.15, linewidth=0)
     axes.set(xlabel="generation", ylabel=label, xlim=(0, max(1, generations["generation"].max())))
     if not lines:
         axes.text(0.5, 0.5, "does not evolve", ha="center", transform=axes.transAxes)
@@ -33,8 +33,10 @@ def front(axes: Any, population: pd.DataFrame) -> None:
     """Each run's last generation, with its Pareto front joined up."""
     for i, (_, run) in enumerate(population.groupby("replication")):
         best = run[run["front"]].sort_values("connections")
-        axes.plot(run["connections"], run["fitness"], markersize=2, alpha=0.3, **look(i, linestyle=""))
-        axes.plot(best["connections"], best["fitness"], drawstyle="steps-post", markersize=3, linewidth=0.8, **look(i))
+        axes.plot(run["connections"], run["fitness"], markersize=2, alpha=0.3, **line_style(i, linestyle=""))
+        axes.plot(
+            best["connections"], best["fitness"], drawstyle="steps-post", markersize=3, linewidth=0.8, **line_style(i)
+        )
     axes.set(xlabel="connections", ylabel="error on fresh lives")
 
 

@@ -14,7 +14,7 @@ from evolve import champions, plots
 from evolve.checkpoints import Checkpoint, joined
 from evolve.generations import Generation, Runs
 from evolve.settings import Search
-from simnet.costs import check_memory
+from simnet.engines.costs import check_memory
 
 _SAVE_EVERY = 2.0
 """Seconds between checkpoints."""
@@ -79,8 +79,8 @@ def run(
     """
     search = Search() if search is None else search
     checks.kinds("evolve.run", env=(env, Environment), search=(search, Search), progress=(progress or print, Callable))
-    check_memory(checks.whole("replications", replications, 1) * bytes_per_run(env, search), "lower population")
-    runs, history = Runs(env, search, checks.whole("seed", seed, 0, 2**128), range(replications), workers), []
+    check_memory(checks.integer("replications", replications, 1) * bytes_per_run(env, search), "lower population")
+    runs, history = Runs(env, search, checks.integer("seed", seed, 0, 2**128), range(replications), workers), []
     file, last = Checkpoint(checkpoint, runs) if checkpoint else None, None
     if file and os.path.exists(file.path):
         last, rows = file.load()

@@ -51,12 +51,12 @@ class Search:
             self,
             genes=genes,
             curriculum=curriculum,
-            population=checks.whole("population", self.population, 8 if self.selection == "nsga2" else 2),
+            population=checks.integer("population", self.population, 8 if self.selection == "nsga2" else 2),
             survivors=checks.number("survivors", self.survivors, 1e-9, 1),
             crossover=checks.number("crossover", self.crossover, 0, 1),
-            elite=checks.whole("elite", self.elite, 0, self.population - 1),
+            elite=checks.integer("elite", self.elite, 0, self.population - 1),
             **{
-                name: checks.whole(name, getattr(self, name), 1)
+                name: checks.integer(name, getattr(self, name), 1)
                 for name in ("generations", "tournament", "lives", "trials")
             },
         )

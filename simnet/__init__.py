@@ -2,11 +2,11 @@
 
 from curricula import InputError
 from simnet import diagnostics
-from simnet.architecture import Architecture, Autoencoder, masked, modular, nonmodular
 from simnet.diagnostics import Diagnostics, diagnose
-from simnet.networks import Networks, load
-from simnet.rules import Adam, Backprop
-from simnet.run import Run
+from simnet.learning.rules import Adam, Backprop
+from simnet.model.architecture import Architecture, Autoencoder, masked, modular, nonmodular
+from simnet.model.networks import Networks, load
+from simnet.results.run import Run
 from simnet.training import train
 
 __all__ = [

@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from curricula import Curriculum, Environment, InputError, Phase, checks
-from simnet import defaults, numba_engine, starting, streams, threads
-from simnet.architecture import Architecture, Autoencoder
-from simnet.bodies import body_of, require_torch
-from simnet.cohort import Cohort, Outcome
-from simnet.costs import bytes_per_network, check_memory
-from simnet.networks import Networks
-from simnet.numba_engine.packing import arrangement
-from simnet.rules import Adam, Backprop, Rule, during, remedies
-from simnet.run import Run
+from simnet.engines import numba as numba_engine
+from simnet.engines.costs import bytes_per_network, check_memory
+from simnet.engines.numba.packing import arrangement
+from simnet.learning import defaults, starting
+from simnet.learning.cohort import Cohort, Outcome
+from simnet.learning.rules import Adam, Backprop, Rule, during, remedies
+from simnet.model.architecture import Architecture, Autoencoder
+from simnet.model.models import model_of, require_torch
+from simnet.model.networks import Networks
+from simnet.results.run import Run
+from simnet.runtime import streams, threads
 
 _DEFAULT_RULE = Backprop()
 
@@ -57,11 +59,11 @@ def train(
     cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), record_every, keep_weights)
     engine, env, start = choose_engine(cohort, engine, device), defaults.scaled(env, rule), None
     if weights is not None:
-        env, start = starting.start_from(weights, env, body_of(env, cohort.full, rule.clip, device))
-    count = checks.whole("replications", (len(start) if start else 1) if replications is None else replications, 1)
+        env, start = starting.start_from(weights, env, model_of(env, cohort.full, rule.clip, device))
+    count = checks.integer("replications", (len(start) if start else 1) if replications is None else replications, 1)
     check_memory(count * bytes_per_network(env, cohort), "lower replications, or raise record_every")
     curriculum, rule = defaults.with_rates(env, architecture, curriculum, rule)
-    keys = streams.keys(seed, np.arange(count) + checks.whole("first", first))
+    keys = streams.keys(seed, np.arange(count) + checks.integer("first", first))
     cohort = replace(cohort, curriculum=curriculum, rule=rule, keys=keys)
     cohort = starting.going_on(env, cohort, start) if start else cohort
     return Run(env, cohort, train_cohorts(env, [cohort], engine, workers, device, progress), engine, device, first)
@@ -94,10 +96,10 @@ def choose_engine(cohort: Cohort, engine: str | None, device: str | None) -> str
     return "torch"
 
 
-def company(env: Environment, cohort: Cohort, engine: str) -> Hashable:
+def batch_key(env: Environment, cohort: Cohort, engine: str) -> Hashable:
     """Cohorts for which this is equal can go into one call of `train_cohorts`."""
-    body = body_of(env, cohort.full, 0.0, None)
-    return engine, body, cohort.rule.targets, arrangement(env, cohort) if engine == "numba" else None
+    model = model_of(env, cohort.full, 0.0, None)
+    return engine, model, cohort.rule.targets, arrangement(env, cohort) if engine == "numba" else None
 
 
 def train_cohorts(
@@ -108,12 +110,12 @@ def train_cohorts(
     device: str | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Outcome:
-    """Train cohorts of one `company` in one batch. Their networks come back in order."""
+    """Train cohorts of one `batch_key` in one batch. Their networks come back in order."""
     workers = threads.resolve_workers(workers)
     if engine == "numba":
         outcome = numba_engine.train(env, cohorts, workers, progress)
     else:
-        from simnet import torch_engine
+        from simnet.engines import torch as torch_engine
 
         outcome = torch_engine.train(env, cohorts, workers, device, progress)
     if outcome.diverged.any():  # the phase in which a network diverged has no meaningful numbers

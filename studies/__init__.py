@@ -4,19 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from studies.comparing import compare
-    from studies.results import Results, load
-    from studies.running import run
-    from studies.study import Study, read
+    from studies.analysis.comparing import compare
+    from studies.analysis.results import Results, load
+    from studies.execution.running import run
+    from studies.spec.study import Study, read
 
 __all__ = ["Results", "Study", "compare", "load", "read", "run"]
 _HOMES = {
-    "Results": "results",
-    "load": "results",
-    "Study": "study",
-    "read": "study",
-    "run": "running",
-    "compare": "comparing",
+    "Results": "analysis.results",
+    "load": "analysis.results",
+    "Study": "spec.study",
+    "read": "spec.study",
+    "run": "execution.running",
+    "compare": "analysis.comparing",
 }
 
 

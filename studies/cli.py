@@ -65,8 +65,9 @@ def run(
     ] = None,
 ) -> None:
     """Run a study, or resume it."""
-    from studies import running, terminal
-    from studies.study import read
+    from studies import terminal
+    from studies.execution import running
+    from studies.spec.study import read
 
     parsed = read(study, replications=replications, seed=seed, set=dict(map(_change, changes or [])))
     stored = any(Path(study, name).exists() for name in ("provenance.json", "units"))
@@ -91,10 +92,11 @@ def _change(text: str) -> tuple[str, Any]:
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Draw a results folder's report again, from its tables and its study.toml."""
-    from studies import store, terminal
-    from studies.exports import Exports
+    from studies import terminal
+    from studies.analysis.exports import Exports
+    from studies.analysis.results import load
+    from studies.execution import store
     from studies.report import write_report
-    from studies.results import load
 
     results = load(folder)
     with store.locked(folder), Exports() as exports:
@@ -111,14 +113,16 @@ def compare(
 ) -> None:
     """Put results folders side by side."""
     from curricula import InputError
-    from studies import comparing, results, terminal
+    from studies import terminal
+    from studies.analysis import comparing
+    from studies.analysis.folder import write_csv
 
     if out and out.exists():
         raise InputError(f"{out} already exists: choose another name")
     table = comparing.compare(*folders, measures=measure or None)
     terminal.show_comparison(table)
     if out:
-        results.write_csv(out, table)
+        write_csv(out, table)
 
 
 def main() -> None:

@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from studies.planning import Estimate
+from studies.analysis.results import Results
+from studies.execution.planning import Estimate
+from studies.execution.running import Watcher
 from studies.report import sections
-from studies.results import Results
-from studies.running import Watcher
-from studies.study import Study
+from studies.spec.study import Study
 
 
 def _console(**options: Any) -> Console:

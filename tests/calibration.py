@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 import studies
-from studies import claims, schema, statistics
+from studies.analysis import claims, statistics
+from studies.spec import schema
 
 SAMPLE = 20
 

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 
 import curricula
-from curricula import mnist
+from curricula.environments import mnist
 
 
 def idx(array):

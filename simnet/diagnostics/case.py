@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from curricula import Environment
-from simnet.bodies import Activity
-from simnet.measures import bounds
-from simnet.networks import Networks
-from simnet.rules import Rule
+from simnet.learning.rules import Rule
+from simnet.model.measures import bounds
+from simnet.model.models import Activity
+from simnet.model.networks import Networks
 
 MOST_PAIRS = 45
 """Those of ten features."""
@@ -37,7 +37,7 @@ class Probe:
     @cached_property
     def crossed(self) -> dict[tuple[str, str], np.ndarray]:
         """Held-out draws for each pair of features that the patterns cross, or for a fixed sample of many pairs."""
-        part, rng = self.env.part(True), np.random.default_rng(0)
+        part, rng = self.env.split(True), np.random.default_rng(0)
         pairs = list(itertools.combinations(part.features, 2))
         if len(pairs) > MOST_PAIRS:
             pairs = [pairs[i] for i in rng.permutation(len(pairs))[: 10 * MOST_PAIRS]]
@@ -50,7 +50,7 @@ class Probe:
         result: dict[tuple[str, str], tuple[np.ndarray, np.ndarray | None]] = {}
         for pair, stimuli in self.crossed.items():
             corners = stimuli.reshape(-1, self.env.n_inputs)
-            few = len(self.env.part(True)) < len(corners) / 2
+            few = len(self.env.split(True)) < len(corners) / 2
             distinct, rows = np.unique(corners, axis=0, return_inverse=True) if few else (corners, None)
             result[pair] = distinct, None if rows is None else rows.ravel()
         return result
@@ -72,7 +72,7 @@ class Case:
         return self.probe.env
 
     def stimuli(self, held_out: bool) -> np.ndarray:
-        return self.env.part(held_out).stimuli[: self.env.measured]
+        return self.env.split(held_out).stimuli[: self.env.measured]
 
     def wanted(self, context: int, held_out: bool) -> np.ndarray:
         return self.env.wanted(context, slice(self.env.measured), held_out)

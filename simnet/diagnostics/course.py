@@ -4,7 +4,7 @@ import numpy as np
 
 from simnet.diagnostics import transfer
 from simnet.diagnostics.case import Absent, Findings
-from simnet.run import Run
+from simnet.results.run import Run
 
 _NEEDS = {
     "forgetting": "no task is first taught before the last phase",
@@ -37,7 +37,7 @@ def _savings(run: Run, taught: np.ndarray) -> np.ndarray | Absent:
         return Absent("savings needs a record of every epoch")
     result = np.full((len(run.cohort), taught.shape[1]), np.nan)
     for network in np.flatnonzero(~run.outcome.diverged).tolist():
-        own = run.outcome.part(network, network + 1)
+        own = run.outcome.between(network, network + 1)
         timed = np.flatnonzero(np.diff(own.epoch, prepend=-1))  # a phase of no epochs adds a record but no time
         for task, phases in enumerate(turns):
             if len(phases) == 4:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simnet.bodies import Dense
-from simnet.compiling import entry
 from simnet.diagnostics.activity import mean_of_known, ratio
 from simnet.diagnostics.case import Absent, Case, Findings
+from simnet.model.models import Dense
+from simnet.runtime.compiling import entry
 
 _NOT_DENSE = Absent("error messages are worked out for dense networks only")
 _BLOCK = 256
@@ -18,8 +18,8 @@ Sender = tuple[np.ndarray, slice]
 class _Messages:
     """A message to a weight is `delta * input`. A weight of exactly 0 is an absent connection, and gets none."""
 
-    def __init__(self, case: Case, body: Dense, context: int) -> None:
-        self.body, self.matrices = body, body.shape.split(case.networks.parameters)
+    def __init__(self, case: Case, model: Dense, context: int) -> None:
+        self.model, self.matrices = model, model.shape.split(case.networks.parameters)
         self.layers = [layer[:, context] for layer in (*case.trained.hidden, case.trained.outputs)]
         outputs, stimuli = self.layers[-1], case.stimuli(False)[None]
         aim = case.wanted(context, False) if case.rule.loss == "smooth-l1" else outputs.clip(*case.limits(context))
@@ -35,8 +35,8 @@ class _Messages:
         rows, columns = sender
         deltas = [self.top[..., columns] * rows[:, None]]
         for layer in range(len(self.matrices) - 1, 0, -1):
-            weights = self.matrices[layer][:, : self.body.sizes[layer], columns]
-            deltas.insert(0, deltas[0] @ weights.mT * self.body.slope(layer, self.layers[layer - 1]))
+            weights = self.matrices[layer][:, : self.model.sizes[layer], columns]
+            deltas.insert(0, deltas[0] @ weights.mT * self.model.slope(layer, self.layers[layer - 1]))
             columns = slice(None)
         return deltas
 
@@ -74,8 +74,8 @@ def _sender(case: Case, task: str) -> Sender:
 
 def conflict(case: Case) -> Findings:
     """In a cued environment the senders are the response groups, since a silent group sends error too."""
-    env, body = case.env, case.networks.body
-    if not isinstance(body, Dense):
+    env, model = case.env, case.networks.model
+    if not isinstance(model, Dense):
         return {"conflict": _NOT_DENSE}
     if env.cued:
         senders = [(env.complete[: env.measured], group) for group in env.groups.values()]
@@ -86,15 +86,15 @@ def conflict(case: Case) -> Findings:
     if not meet:
         return {"conflict": Absent("no pattern belongs to two tasks")}
     none = case.networks.parameters[:, 0].astype(float) * 0  # NaN for a network that diverged
-    return {"conflict": np.abs(none + sum(_Messages(case, body, context).conflict(senders) for context in contexts))}
+    return {"conflict": np.abs(none + sum(_Messages(case, model, context).conflict(senders) for context in contexts))}
 
 
 def cosine(case: Case) -> Findings:
     """Between two tasks' gradients over all their patterns, averaged over pairs. NaN if a task has no gradient."""
-    env, body = case.env, case.networks.body
-    if not isinstance(body, Dense) or len(env.tasks) < 2:
-        return {"cosine": Absent("there is only one task") if isinstance(body, Dense) else _NOT_DENSE}
-    messages = {context: _Messages(case, body, context) for context in set(case.alone)}
+    env, model = case.env, case.networks.model
+    if not isinstance(model, Dense) or len(env.tasks) < 2:
+        return {"cosine": Absent("there is only one task") if isinstance(model, Dense) else _NOT_DENSE}
+    messages = {context: _Messages(case, model, context) for context in set(case.alone)}
     hidden, tops = zip(*(messages[context].gradient(_sender(case, t)) for context, t in zip(case.alone, env.tasks)))
     dots = _dots(hidden)
     for group in env.groups:  # tasks meet in the last layer only where they share outputs

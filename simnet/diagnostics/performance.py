@@ -19,7 +19,7 @@ def _pairs(case: Case) -> list[int]:
     env = case.env
     if env.cued:
         return [i for i, tasks in enumerate(env.contexts) if len(tasks) == 2]
-    return [0] if len(env.groups) > 1 and env.part(True).complete[: env.measured].any() else []
+    return [0] if len(env.groups) > 1 and env.split(True).complete[: env.measured].any() else []
 
 
 def from_draws(case: Case) -> Findings:
@@ -61,7 +61,7 @@ def in_two_tasks(case: Case) -> Findings:
     env, pairs = case.env, _pairs(case)
     if not pairs:
         return {"sd": _NO_PAIRS, "vh": _NO_PAIRS}
-    rows = slice(None) if env.cued else env.part(True).complete[: env.measured]
+    rows = slice(None) if env.cued else env.split(True).complete[: env.measured]
     variance, degradation = [], []
     for context in pairs:
         variance.append(activity.hidden_variance(case.tested.hidden[-1][:, context, rows]))

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from curricula import InputError, checks
-from simnet import tables, threads
-from simnet.bodies import Dense
-from simnet.cohort import Outcome
-from simnet.costs import bytes_per_network
 from simnet.diagnostics import capacity, course, gradients, performance, units
 from simnet.diagnostics.activity import mean_of_known
 from simnet.diagnostics.case import Absent, Case, Findings, Probe
-from simnet.measures import MEASURES
-from simnet.run import Run
+from simnet.engines.costs import bytes_per_network
+from simnet.learning.cohort import Outcome
+from simnet.model.measures import MEASURES
+from simnet.model.models import Dense
+from simnet.results import tables
+from simnet.results.run import Run
+from simnet.runtime import threads
 from simnet.training import train_cohorts
 
 OF_WEIGHTS: dict[Callable[[Case], Findings], tuple[str, ...]] = {
@@ -79,7 +80,7 @@ def diagnose(
         advice = "saved networks become one with simnet.train(..., weights=networks) at a rate of 0"
         raise InputError(f"diagnose needs a Run, not {type(run).__name__}: {advice}")
     names = check_names(NAMES if names is None else names)
-    probe, outcome = Probe(run.env, checks.whole("draws", draws, 1)), run.outcome
+    probe, outcome = Probe(run.env, checks.integer("draws", draws, 1)), run.outcome
     workers = threads.resolve_workers(workers)
     found = _examine(run, probe, names, outcome.weights, outcome.phase[outcome.last], workers)
     if set(names) & set(course.NAMES):
@@ -143,7 +144,7 @@ def _examine(
         return found
 
     with threads.serial_libraries:
-        parts = threads.spread(work, cases, workers)
+        parts = threads.in_parallel(work, cases, workers)
     result, unwanted = {}, set(NAMES) - set(names)
     for name in (name for name in parts[0] if name.partition("_layer")[0] not in unwanted):
         result[name] = parts[0][name]
@@ -169,16 +170,16 @@ def _along(run: Run, probe: Probe, names: Sequence[str], epochs: Sequence[float]
     step = max(1, _REPLAY_BYTES // bytes_per_network(run.env, cohort)) if run.engine == "numba" else len(cohort)
     for first in range(0, len(cohort), step):
         parts.append(
-            table(train_cohorts(run.env, [cohort.part(first, first + step)], run.engine, workers, run.device), first)
+            table(train_cohorts(run.env, [cohort.between(first, first + step)], run.engine, workers, run.device), first)
         )
     return pd.concat(parts, ignore_index=True)
 
 
 def _units(run: Run, arrays: dict[str, np.ndarray]) -> pd.DataFrame:
-    body = run.networks.body
-    if not arrays or not isinstance(body, Dense):
+    model = run.networks.model
+    if not arrays or not isinstance(model, Dense):
         return pd.DataFrame({"replication": []})
-    hidden = body.sizes[1:-1]
+    hidden = model.sizes[1:-1]
     network, unit, task = np.indices(next(iter(arrays.values())).shape).reshape(3, -1)
     columns = {
         "replication": network,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from simnet.bodies import Dense
 from simnet.diagnostics.activity import mean_of_known, ratio, squares
 from simnet.diagnostics.case import Absent, Case, Findings
+from simnet.model.models import Dense
 
 _NOT_DENSE = Absent("single units are examined in dense networks only")
 
@@ -24,17 +24,17 @@ def _separation(case: Case, layers: list[np.ndarray]) -> np.ndarray | Absent:
     return mean_of_known(np.mean(apart, axis=0) * np.minimum(case.skill[:, one], case.skill[:, other]))
 
 
-def _reach(case: Case, body: Dense) -> list[np.ndarray]:
+def _reach(case: Case, model: Dense) -> list[np.ndarray]:
     """For each hidden layer, (network, unit, task): the squared weights along all paths to the task's outputs."""
-    *middle, top = [np.square(each) for each in body.shape.connections(case.networks.parameters)[1:]]
+    *middle, top = [np.square(each) for each in model.shape.connections(case.networks.parameters)[1:]]
     reach = [np.stack([top[..., case.env.columns(task)].sum(2) for task in case.env.tasks], axis=2)]
     for weights in reversed(middle):
         reach.insert(0, weights @ reach[0])
     return reach
 
 
-def _by_layer(body: Dense, amounts: np.ndarray) -> list[np.ndarray]:
-    return np.split(amounts, np.cumsum(body.sizes[1:-2]), axis=1)
+def _by_layer(model: Dense, amounts: np.ndarray) -> list[np.ndarray]:
+    return np.split(amounts, np.cumsum(model.sizes[1:-2]), axis=1)
 
 
 def selectivity(case: Case) -> Findings:
@@ -42,8 +42,8 @@ def selectivity(case: Case) -> Findings:
 
     A network's selectivity counts only the tuning that reaches the task's outputs.
     """
-    env, body = case.env, case.networks.body
-    if not isinstance(body, Dense):
+    env, model = case.env, case.networks.model
+    if not isinstance(model, Dense):
         return dict.fromkeys(("selectivity", "task_selectivity"), _NOT_DENSE)
     hidden, tuning = np.concatenate(case.trained.hidden, axis=3), []
     for task, context in zip(env.tasks, case.alone):
@@ -53,33 +53,33 @@ def selectivity(case: Case) -> Findings:
         basis = basis[:, strengths > 1e-6 * strengths[0]].astype(np.float32)
         tuning.append(squares(hidden[:, context, rows].mT @ basis) / len(rows))
     amounts = np.stack(tuning, axis=2)
-    used = [own * reach for own, reach in zip(_by_layer(body, amounts), _reach(case, body))]
+    used = [own * reach for own, reach in zip(_by_layer(model, amounts), _reach(case, model))]
     return {"task_selectivity": ratio(amounts, amounts.sum(2, keepdims=True)), "selectivity": _separation(case, used)}
 
 
 def lesions(case: Case) -> Findings:
     """The rise in each task's SSE when one unit is silenced."""
-    env, body, flat = case.env, case.networks.body, case.networks.parameters
-    if not isinstance(body, Dense):
+    env, model, flat = case.env, case.networks.model, case.networks.parameters
+    if not isinstance(model, Dense):
         return dict.fromkeys(("lesion_cost", "specialisation"), _NOT_DENSE)
     contexts = sorted(set(case.alone))
-    controls, matrices = env.controls[contexts], body.shape.split(flat)
+    controls, matrices = env.controls[contexts], model.shape.split(flat)
 
     def sse(layer: int, net: np.ndarray) -> np.ndarray:
-        outputs = body.activate(layer, net)
+        outputs = model.activate(layer, net)
         if layer < len(matrices):
-            outputs = body.onward(flat, layer, outputs, controls).outputs
+            outputs = model.onward(flat, layer, outputs, controls).outputs
         return case.task_sse(outputs)
 
     costs = []
     for layer, every_context in enumerate(case.trained.hidden, 1):
-        hidden, weights = every_context[:, contexts], matrices[layer][:, None, : body.sizes[layer]]
-        net = hidden @ weights + body.offset(matrices[layer], controls)
+        hidden, weights = every_context[:, contexts], matrices[layer][:, None, : model.sizes[layer]]
+        net = hidden @ weights + model.offset(matrices[layer], controls)
         intact = sse(layer + 1, net.copy())
-        for unit in range(body.sizes[layer]):
+        for unit in range(model.sizes[layer]):
             costs.append(sse(layer + 1, net - hidden[..., unit, None] @ weights[:, :, unit, None]) - intact)
     amounts = np.stack(costs, axis=1)
-    return {"lesion_cost": amounts, "specialisation": _separation(case, _by_layer(body, amounts.clip(min=0)))}
+    return {"lesion_cost": amounts, "specialisation": _separation(case, _by_layer(model, amounts.clip(min=0)))}
 
 
 def concentration(case: Case) -> Findings:

@@ -7,10 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from curricula import InputError
-from simnet import files
-from studies import documents, prediction
-from studies.exports import Exports
-from studies.results import NotRun, Results, write_csv
+from simnet.runtime import files
+from studies.analysis import prediction
+from studies.analysis.exports import Exports
+from studies.analysis.folder import NotRun, write_csv
+from studies.analysis.results import Results
+from studies.spec import documents
 
 _TABLES = ("summary", "claims", "comparisons", "prediction", "agreement")
 _FIGURE_LIST = ".simnet-figures"

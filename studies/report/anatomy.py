@@ -5,10 +5,11 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from simnet import wiring as wires
-from studies import schema
+from simnet.model import wiring as wires
+from studies.analysis.folder import NotRun, matching
+from studies.analysis.results import Results
 from studies.report import canvas
-from studies.results import NotRun, Results, matching
+from studies.spec import schema
 
 
 def wiring(results: Results, spec: schema.Figure) -> Figure:

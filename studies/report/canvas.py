@@ -14,10 +14,11 @@ from matplotlib import font_manager, ticker
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from simnet import looks
-from studies import schema
-from studies.results import NotRun, Results
-from studies.statistics import describe
+from simnet.runtime import styles
+from studies.analysis.folder import NotRun
+from studies.analysis.results import Results
+from studies.analysis.statistics import describe
+from studies.spec import schema
 
 STYLE: Any = {
     "font.size": 8,
@@ -36,7 +37,7 @@ STYLE: Any = {
 }
 WIDTH = 7.0
 """Inches: two columns of a journal."""
-MOST_PANELS, MOST_LINES = 24, looks.COUNT
+MOST_PANELS, MOST_LINES = 24, styles.COUNT
 _NAMES = {
     "sse": "SSE",
     "aae": "AAE",
@@ -159,7 +160,7 @@ class Legend:
         self.handles: dict[str, Any] = {}
 
     def plot(self, axes: Any, label: str, x: Any, y: Any, **options: Any) -> str:
-        style = looks.look([*self.handles, label].index(label), **options)
+        style = styles.line_style([*self.handles, label].index(label), **options)
         self.handles[label] = axes.plot(x, y, **style)[0]
         return style["color"]
 

@@ -6,8 +6,9 @@ import re
 import warnings
 from typing import NamedTuple
 
-from studies import schema
-from studies.results import NotRun, Results
+from studies.analysis.folder import NotRun
+from studies.analysis.results import Results
+from studies.spec import schema
 
 
 class Drawn(NamedTuple):

@@ -7,10 +7,12 @@ from matplotlib.figure import Figure
 
 from curricula.coding import ON
 from evolve import plots
-from studies import intervals, schema, statistics
-from studies.curves import ALL
+from studies.analysis import intervals, statistics
+from studies.analysis.curves import ALL
+from studies.analysis.folder import NotRun, matching
+from studies.analysis.results import Results
 from studies.report import canvas
-from studies.results import NotRun, Results, matching
+from studies.spec import schema
 
 
 def curves(results: Results, spec: schema.Figure) -> Figure:

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib import colors, ticker
 from matplotlib.figure import Figure
 
-from studies import prediction, schema, statistics
+from studies.analysis import prediction, statistics
+from studies.analysis.results import Results
 from studies.report import canvas
 from studies.report.sections import text
-from studies.results import Results
+from studies.spec import schema
 
 
 def _heat(axes: Any, cells: pd.DataFrame, **options: Any) -> Any:

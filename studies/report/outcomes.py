@@ -8,11 +8,13 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from evolve import plots
-from simnet.looks import look
-from studies import prediction, schema, statistics
+from simnet.runtime.styles import line_style
+from studies.analysis import prediction, statistics
+from studies.analysis.folder import matching
+from studies.analysis.results import Results
 from studies.report import canvas
 from studies.report.sections import text
-from studies.results import Results, matching
+from studies.spec import schema
 
 _MOST_ROWS, _MOST_POINTS = 40, 300
 
@@ -41,7 +43,7 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
             markersize=2.5 if len(values[0]) > 40 else 6,
             markeredgewidth=0,
             alpha=0.5,
-            color=look(0)["color"],
+            color=line_style(0)["color"],
             rasterized=dots.shape[1] > 5000,
         )
         axes.hlines(

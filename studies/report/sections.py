@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from studies import prediction, schema, statistics, verdicts
-from studies.results import NotRun, Results, matching
+from studies.analysis import prediction, statistics, verdicts
+from studies.analysis.folder import NotRun, matching
+from studies.analysis.results import Results
+from studies.spec import schema
 
 MOST_ROWS = 60
 

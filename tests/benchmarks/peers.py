@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from simnet.measures import bounds
+from simnet.model.measures import bounds
 
 
 @functools.cache

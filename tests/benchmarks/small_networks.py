@@ -10,7 +10,8 @@ import curricula
 import evolve
 import simnet
 from curricula import Phase
-from simnet import Backprop, numba_engine
+from simnet import Backprop
+from simnet.engines import numba as numba_engine
 from tests.benchmarks import peers
 from tests.benchmarks.timing import best, header, row
 from tests.samples import random_environment

@@ -13,7 +13,7 @@ import pandas as pd
 import evolve
 import simnet
 import studies
-from studies.exports import Exports
+from studies.analysis.exports import Exports
 from studies.report import write_report
 from tests import processes
 from tests.benchmarks.timing import best, header, row

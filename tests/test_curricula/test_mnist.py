@@ -9,7 +9,8 @@ import pooch
 import pytest
 
 import curricula
-from curricula import InputError, load_mnist, mnist
+from curricula import InputError, load_mnist
+from curricula.environments import mnist
 from tests.samples import write_digits
 
 

@@ -10,7 +10,8 @@ from scipy.io import savemat
 
 import curricula
 import studies
-from curricula import InputError, formats, read_patterns
+from curricula import InputError, read_patterns
+from curricula.files import formats
 
 CLEAN = "name,in1,in2,colour,size\na,0.5,1,red,0.25\nb,0,1,blue,0.75\nc,1.25,0,red,1\n"
 COLUMNS = {"inputs": "in*", "tasks": {"colour": "colour", "size": "size"}}

@@ -9,8 +9,9 @@ from sklearn.metrics import r2_score
 import curricula
 import simnet
 from curricula import Environment, InputError, Phase
-from simnet import Backprop, streams
-from simnet.syllabus import Syllabus
+from simnet import Backprop
+from simnet.learning.syllabus import Syllabus
+from simnet.runtime import streams
 from tests.samples import random_environment
 
 NET = simnet.nonmodular(18)

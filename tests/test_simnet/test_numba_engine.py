@@ -11,10 +11,11 @@ import pytest
 import curricula
 import simnet
 from curricula import Connections, Phase, Units
-from simnet import Backprop, streams
-from simnet.cohort import Cohort
-from simnet.numba_engine import packing
-from simnet.numba_engine.arrangement import Arrangement
+from simnet import Backprop
+from simnet.engines.numba import packing
+from simnet.engines.numba.arrangement import Arrangement
+from simnet.learning.cohort import Cohort
+from simnet.runtime import streams
 from simnet.training import train_cohorts
 from tests import processes, reference
 from tests.samples import random_environment
@@ -28,7 +29,7 @@ def check(env, architecture, plan, rule, surgery=None, count=3, **options):
     masks = shape.split(run.cohort.full.wiring(env))
     for k, key in enumerate(streams.keys(5, range(count))):
         weights, history = reference.train(run.env, masks, run.cohort.curriculum, run.rule, key, surgery)
-        for (w, b), expected in zip(run.networks.body.layers(run.outcome.weights), weights):
+        for (w, b), expected in zip(run.networks.model.layers(run.outcome.weights), weights):
             np.testing.assert_allclose(np.vstack([w[k], b[k]]), expected, atol=3e-4, rtol=1e-4)
             assert np.all(w[k][expected[:-1] == 0] == 0)
         ours = run.history.query("replication == @k")[["sse", "aae", "mae", "mistaken"]].to_numpy()
@@ -63,7 +64,7 @@ def test_every_arrangement_of_lanes_is_right_and_gives_the_same_bits(monkeypatch
     env, rule = random_environment(rng, inputs=37, on=0.4), Backprop((0.4, 0.1, 0.2), noise=0.1, ewc=0 if sparse else 1)
     for networks in (1, 2, 4, 8, 16):
         force(monkeypatch, networks, sparse)
-        outcomes.append(check(env, net, PLAN, rule, count=networks + 1).outcome.part(0, 2))
+        outcomes.append(check(env, net, PLAN, rule, count=networks + 1).outcome.between(0, 2))
     for outcome in outcomes[1:]:
         assert np.array_equal(outcome.weights, outcomes[0].weights)
         assert np.array_equal(outcome.values, outcomes[0].values)

@@ -8,10 +8,10 @@ import threading
 
 import threadpoolctl
 
-from simnet import threads
+from simnet.runtime import threads
 from tests.processes import ROOT
 
-DRAW = "from simnet import streams; print(streams.keys(0, range(1)), len(streams._fill_keys.stats.cache_hits))"
+DRAW = "from simnet.runtime import streams; print(streams.keys(0, range(1)), len(streams._fill_keys.stats.cache_hits))"
 
 
 def test_compiled_code_is_kept_apart_from_the_source_and_survives_damage_and_edits(tmp_path):

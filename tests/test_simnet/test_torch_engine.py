@@ -7,12 +7,13 @@ import pytest
 import curricula
 import simnet
 from curricula import Phase
-from simnet import streams
 from simnet.diagnostics import NAMES
+from simnet.runtime import streams
 from tests import reference
 
 torch = pytest.importorskip("torch")
-from simnet.torch_engine import learner, pooling  # noqa: E402
+from simnet.engines.torch import learner  # noqa: E402
+from simnet.model.stacks import pooling  # noqa: E402
 from tests.benchmarks import plain_torch  # noqa: E402
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -66,7 +67,7 @@ def test_stacked_classifiers_match_plain_modules_trained_alone(digits, device, a
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("stack", "cached"), [(1, 5000), (2, 10**9)])
 def test_autoencoders_match_plain_convolutions_trained_alone(digits, monkeypatch, device, stack, cached):
-    monkeypatch.setattr(simnet.torch_engine, "stack_size", lambda *_: stack)
+    monkeypatch.setattr(simnet.engines.torch, "stack_size", lambda *_: stack)
     monkeypatch.setattr(learner, "CACHED", cached)
     env, net, rule = curricula.image_routing(folder=digits), simnet.Autoencoder(3), simnet.Adam(l2=1e-5)
     start = simnet.train(env, net, [Phase(None, 0)], rule=rule, replications=2, device=device)

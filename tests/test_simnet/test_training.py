@@ -11,8 +11,9 @@ from sklearn.metrics import r2_score
 import curricula
 import simnet
 from curricula import InputError, Phase
-from simnet import Backprop, streams
-from simnet.cohort import Cohort
+from simnet import Backprop
+from simnet.learning.cohort import Cohort
+from simnet.runtime import streams
 from simnet.training import train_cohorts
 from tests.samples import random_environment
 

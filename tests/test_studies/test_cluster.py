@@ -9,7 +9,7 @@ import pytest
 
 import studies
 from curricula import InputError
-from studies import cluster
+from studies.execution import cluster
 from tests.processes import ROOT, start, units, wait_for, write
 from tests.samples import study
 

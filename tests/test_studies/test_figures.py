@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import studies
-from studies import schema
 from studies.report import figures, learning, maps, outcomes
+from studies.spec import schema
 from tests.samples import study
 
 

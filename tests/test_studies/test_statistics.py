@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import studies
-from studies import claims, intervals, prediction, schema, statistics
+from studies.analysis import claims, intervals, prediction, statistics
+from studies.spec import schema
 from tests import calibration
 from tests.samples import study
 

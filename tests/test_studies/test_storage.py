@@ -16,11 +16,13 @@ import evolve
 import simnet
 import studies
 from curricula import InputError, Phase
-from simnet import files
-from simnet.cohort import ENGINE_VERSION
-from studies import documents, planning, provenance, running, store
-from studies.exports import Exports
+from simnet.learning.cohort import ENGINE_VERSION
+from simnet.runtime import files
+from studies.analysis import provenance
+from studies.analysis.exports import Exports
+from studies.execution import planning, running, store
 from studies.report import write_report
+from studies.spec import documents
 from tests.samples import study
 
 STORED = sorted((Path(__file__).parent.parent / "stored").glob("format-*"))
@@ -313,7 +315,7 @@ def test_every_released_format_opens_whole(tmp_path, retina, stored):
             with pytest.raises(InputError, match="another version of the engine"):
                 studies.run(folder, folder)
     saved = simnet.load(stored / "networks.npz")
-    going_on = simnet.train(retina, simnet.nonmodular(saved.body.sizes[1]), [Phase(None, 0)], weights=saved)
+    going_on = simnet.train(retina, simnet.nonmodular(saved.model.sizes[1]), [Phase(None, 0)], weights=saved)
     for networks in (saved, going_on):
         np.testing.assert_allclose(networks.outputs(retina.inputs[:2]), np.load(stored / "outputs.npy"), atol=1e-6)
     search = evolve.Search(architecture=simnet.nonmodular(3), curriculum=[Phase(None, 2)], population=4, generations=3)

@@ -1,0 +1,1 @@
+"""Stimuli and the tasks on them."""

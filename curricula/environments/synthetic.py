@@ -1,0 +1,51 @@
+"""Environments that need no data."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from curricula import checks
+from curricula.checks import InputError
+from curricula.environments.cued import CuedEnvironment
+from curricula.environments.environment import Environment
+
+SHAPES = (
+    "111/010/010", "101/110/100", "010/111/010", "001/001/111", "110/010/011",
+    "101/010/101", "010/101/101", "101/111/000", "011/000/111",
+)  # fmt: skip
+"""The shapes of Rueckl, Cave and Kosslyn (1989) as transcribed in the repository JoostHuizinga/cmoea_experiments."""
+
+MAX_STIMULI = 100_000
+
+
+def what_where() -> Environment:
+    """A 5×5 retina that shows one of nine shapes (`what`) in one of nine places (`where`)."""
+    retina = np.zeros((9, 9, 5, 5))
+    for what, where in itertools.product(range(9), repeat=2):
+        down, across = divmod(where, 3)
+        retina[what, where, down : down + 3, across : across + 3] = [list(map(int, r)) for r in SHAPES[what].split("/")]
+    targets = {"what": np.repeat(np.eye(9), 9, axis=0), "where": np.tile(np.eye(9), (9, 1))}
+    return Environment(retina.reshape(81, 25), targets)
+
+
+def cued_what_where() -> CuedEnvironment:
+    """The retina with cues: shape or place is routed to the `left` or the `right` group of nine outputs."""
+    retina = what_where()
+    return CuedEnvironment(retina.inputs, retina.targets)
+
+
+def dimensions(
+    stimulus: int = 3,
+    response: int = 3,
+    values: int = 3,
+    tasks: Sequence[str] | None = None,
+    max_arity: int | None = None,
+) -> CuedEnvironment:
+    """One-hot stimulus dimensions `s1, s2, ...` by response dimensions `r1, r2, ...` (Musslick and colleagues 2016)."""
+    if checks.integer("values", values, 2) ** checks.integer("stimulus", stimulus, 1, 64) > MAX_STIMULI:
+        raise InputError(f"values ** stimulus must be at most {MAX_STIMULI:,}")
+    grid = np.eye(values)[np.array(list(itertools.product(range(values), repeat=stimulus)))]
+    features = {f"s{i + 1}": grid[:, i] for i in range(stimulus)}
+    responses = [f"r{j + 1}" for j in range(checks.integer("response", response, 1, 64))]
+    return CuedEnvironment(grid, features, responses, tasks=tasks, max_arity=max_arity)

@@ -1,0 +1,1 @@
+"""Pattern files: from tables as people save them to environments."""

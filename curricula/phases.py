@@ -1,0 +1,169 @@
+"""What is taught, and when."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
+
+from curricula import checks
+from curricula.checks import InputError
+
+
+def _indices(field: str, values: Any) -> tuple[int, ...] | None:
+    if values is None:
+        return None
+    return tuple(checks.integer(field, each) for each in (values if isinstance(values, Iterable) else [values]))
+
+
+@dataclass(frozen=True)
+class Units:
+    """Units of one layer (0 is the input, 1 the first hidden layer): all, some by index, or one module's."""
+
+    layer: int = 1
+    indices: Sequence[int] | None = None
+    module: str | None = None
+
+    def __post_init__(self) -> None:
+        checks.settle(self, layer=checks.integer("layer", self.layer), indices=_indices("indices", self.indices))
+        if self.indices is not None and self.module is not None:
+            raise InputError("give units by indices or by module, not both")
+
+
+@dataclass(frozen=True)
+class Connections:
+    """The connections into one layer, from `sources` to `targets`. Left out, either means every unit."""
+
+    layer: int = 1
+    sources: Sequence[int] | None = None
+    targets: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        checks.settle(self, layer=checks.integer("layer", self.layer, 1))
+        checks.settle(self, sources=_indices("sources", self.sources), targets=_indices("targets", self.targets))
+
+
+def _parts(field: str, parts: Any) -> tuple[Units | Connections, ...]:
+    listed = tuple(parts) if isinstance(parts, list | tuple) else (parts,)
+    if not all(isinstance(each, Units | Connections) for each in listed):
+        raise InputError(f"{field} must list Units or Connections, not {parts!r}")
+    return listed
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of teaching. `tasks=None` teaches them all.
+
+    `until_sse` ends the phase, for each network on its own, once its tasks' summed SSE is that low.
+    `epochs` is then the cap.
+    `arity` is the most tasks cued at once.
+    `interleave` presents a pattern once for each of its tasks, instead of teaching them together.
+    `rehearse` names old tasks, each taught on a `share` of its patterns. Each network keeps its own random
+    sample through the phase, or draws a new one every epoch if `resample` is set.
+    `learning` overrides settings of the rule. `freeze` holds weights still during this phase.
+    `lesion` removes units or connections for good, and `add_units` widens the last hidden layer, as the phase starts.
+    """
+
+    tasks: Sequence[str] | None = None
+    epochs: int = 300
+    _: KW_ONLY
+    until_sse: float | None = None
+    arity: int | None = None
+    interleave: bool = False
+    rehearse: Sequence[str] = ()
+    share: float = 1.0
+    resample: bool = False
+    learning: Mapping[str, Any] | tuple[tuple[str, Any], ...] = ()
+    freeze: Sequence[Units | Connections] = ()
+    lesion: Sequence[Units | Connections] = ()
+    add_units: int = 0
+
+    def __post_init__(self) -> None:
+        checks.settle(
+            self,
+            tasks=None if self.tasks is None else checks.names("tasks", self.tasks),
+            epochs=checks.integer("epochs", self.epochs),
+            until_sse=None if self.until_sse is None else checks.number("until_sse", self.until_sse),
+            arity=None if self.arity is None else checks.integer("arity", self.arity, 1),
+            interleave=checks.flag("interleave", self.interleave),
+            rehearse=checks.names("rehearse", self.rehearse),
+            share=checks.number("share", self.share, 0, 1),
+            resample=checks.flag("resample", self.resample),
+            learning=tuple(sorted(dict(self.learning).items())),
+            freeze=_parts("freeze", self.freeze),
+            lesion=_parts("lesion", self.lesion),
+            add_units=checks.integer("add_units", self.add_units),
+        )
+        if self.tasks == ():
+            raise InputError("tasks is empty: a phase must teach something")
+        if self.rehearse and (self.tasks is None or set(self.rehearse) & set(self.tasks)):
+            raise InputError("rehearse must name tasks that the phase's own tasks leave out")
+        if (self.share != 1 or self.resample) and not self.rehearse:
+            raise InputError("share and resample need rehearse, which names the tasks to rehearse")
+
+    def __repr__(self) -> str:
+        given = [each.name for each in fields(self)[2:] if getattr(self, each.name) != each.default]
+        options = "".join(f", {name}={getattr(self, name)!r}" for name in given)
+        return f"Phase({self.tasks and list(self.tasks)}, {self.epochs}{options})"
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    """Phases in order."""
+
+    phases: Sequence[Phase]
+
+    def __post_init__(self) -> None:
+        phases = tuple(self.phases) if isinstance(self.phases, Iterable) else ()
+        if not phases or not all(isinstance(each, Phase) for each in phases):
+            raise InputError("a curriculum must be a list of at least one Phase")
+        checks.settle(self, phases=phases)
+        checks.integer("the total of epochs", self.epochs)
+
+    def __iter__(self) -> Iterator[Phase]:
+        return iter(self.phases)
+
+    def __len__(self) -> int:
+        return len(self.phases)
+
+    @property
+    def epochs(self) -> int:
+        """The most epochs that a network can take."""
+        return sum(phase.epochs for phase in self.phases)
+
+
+def simultaneous(tasks: Sequence[str] | None = None, epochs: int = 300) -> Curriculum:
+    """All the tasks together from the start."""
+    return Curriculum([Phase(tasks, epochs)])
+
+
+def interleaved(tasks: Sequence[str] | None = None, epochs: int = 300) -> Curriculum:
+    """One task at each presentation, with all tasks' patterns shuffled together."""
+    return Curriculum([Phase(tasks, epochs, interleave=True)])
+
+
+def sequential(tasks: Sequence[str], epochs: int | Sequence[int], rehearsal: float = 1.0) -> Curriculum:
+    """One new task per phase. Earlier tasks go on being taught on a share `rehearsal` of their patterns."""
+    if isinstance(tasks, set | frozenset) or isinstance(epochs, set | frozenset | Mapping):
+        raise InputError("tasks and epochs must be lists, in the order of teaching")
+    tasks, share = checks.names("tasks", tasks), checks.number("rehearsal", rehearsal, 0, 1)
+    lengths = list(epochs) if isinstance(epochs, Iterable) else [epochs] * len(tasks)
+    if len(lengths) != len(tasks):
+        raise InputError(f"epochs has {len(lengths)} entries for {len(tasks)} tasks")
+
+    def phase(i: int) -> Phase:
+        if share == 1:
+            return Phase(tasks[: i + 1], lengths[i])
+        if share == 0 or i == 0:
+            return Phase(tasks[i], lengths[i])
+        return Phase(tasks[i], lengths[i], rehearse=tasks[:i], share=share)
+
+    return Curriculum([phase(i) for i in range(len(tasks))])
+
+
+def forgetting(tasks: Sequence[str], epochs: int | Sequence[int]) -> Curriculum:
+    """One task after another, with no rehearsal."""
+    return sequential(tasks, epochs, rehearsal=0)
+
+
+def blocked(tasks: Sequence[str], epochs: int | Sequence[int], cycles: int = 1) -> Curriculum:
+    """A block of each task in turn, `cycles` times over."""
+    return Curriculum(list(forgetting(tasks, epochs)) * checks.integer("cycles", cycles, 1, 100_000))

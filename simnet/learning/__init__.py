@@ -1,0 +1,1 @@
+"""How a network learns: rules and their parts, and curricula resolved into stages."""

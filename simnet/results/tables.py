@@ -1,0 +1,134 @@
+"""Tidy tables from an outcome. `replication` is a network's position in it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from curricula import Environment
+from simnet.learning.cohort import Cohort, Outcome
+from simnet.learning.rules import during
+from simnet.learning.syllabus import Syllabus
+from simnet.model.measures import MEASURES
+
+STATUSES = ("ok", "diverged")
+Columns = dict[str, np.ndarray]
+
+
+def measure_names(env: Environment) -> list[str]:
+    """The measures on the training patterns, and then on any held-out ones."""
+    return ["test_" * held_out + name for held_out in env.splits for name in MEASURES]
+
+
+def score_names(env: Environment) -> list[str]:
+    return [score.name for score in env.scores()]
+
+
+def _measures(env: Environment, outcome: Outcome, records: Any, words: Callable[..., Any]) -> dict[str, Any]:
+    """`words` makes a column of text from codes and names."""
+    names = score_names(env)
+    network, values = outcome.network[records], outcome.values[records]
+    columns = {
+        "replication": network.repeat(len(names)),
+        "phase": outcome.phase[records].repeat(len(names)),
+        "epoch": outcome.epoch[records].repeat(len(names)),
+        "presentations": outcome.presentations[records].repeat(len(names)),
+        "task": words(np.tile(np.arange(len(names), dtype=np.int16), len(network)), names),
+    }
+    measures = (each for part in np.split(values, len(env.splits), axis=1) for each in np.moveaxis(part, 2, 0))
+    columns |= {name: each.astype(np.float64).ravel() for name, each in zip(measure_names(env), measures)}
+    return columns | {"status": words(outcome.diverged.view(np.int8)[network].repeat(len(names)), STATUSES)}
+
+
+def history(env: Environment, outcome: Outcome) -> pd.DataFrame:
+    return pd.DataFrame(_measures(env, outcome, slice(None), pd.Categorical.from_codes), copy=False)
+
+
+def final(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    columns = _measures(env, outcome, outcome.last, lambda codes, names: np.array(names, object)[codes])
+    del columns["phase"]
+    columns["epochs"] = columns.pop("epoch")
+    columns["presentations"] = columns.pop("presentations")
+    columns["at_chance"] = at_chance(env, outcome, cohorts).repeat(len(env.constant_sse))
+    return pd.DataFrame(columns, copy=False)
+
+
+def at_chance(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> np.ndarray:
+    """Which networks end no better than a constant answer, on the tasks of their last phase of learning."""
+    syllabus, own = Syllabus(env), np.zeros((len(cohorts), len(env.constant_sse)), bool)
+    for row, cohort in zip(own, cohorts):
+        if last := next((phase for phase in reversed(cohort.curriculum.phases) if phase.epochs), None):
+            row[:] = syllabus.teaching(last).watched
+    own = own.repeat([len(cohort) for cohort in cohorts], axis=0)
+    sse, constant = (outcome.values[outcome.last, : own.shape[1], 0] * own).sum(1), own @ env.constant_sse
+    return (sse >= constant) & (constant > 0)
+
+
+def totals(env: Environment, values: np.ndarray) -> Columns:
+    """The measures over all tasks, from values (record, score, measure)."""
+    merged: list[np.ndarray] = []
+    for held_out, part in zip(env.splits, np.split(values, len(env.splits), axis=1)):
+        cells = np.array([len(s.rows) * (s.columns.stop - s.columns.start) for s in env.scores(held_out)])
+        sse, aae, mae, mistaken = np.moveaxis(part.astype(np.float64), 2, 0)
+        merged += [sse.sum(1), (aae * cells).sum(1) / cells.sum(), mae.max(1), mistaken.sum(1)]
+    return dict(zip(measure_names(env), merged))
+
+
+def networks(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    """One row per network. `peak_mistaken` is unknown for one that was not recorded along training."""
+    followed = np.repeat([each.record_every is not None for each in cohorts], [len(each) for each in cohorts])
+    mistaken = outcome.values[:, : len(env.scores()), MEASURES.index("mistaken")].sum(1, dtype=np.float64)
+    columns = {
+        "replication": np.arange(len(outcome.weights)),
+        "status": np.array(STATUSES)[outcome.diverged.view(np.int8)],
+        "epochs": outcome.epoch[outcome.last],
+        "presentations": outcome.presentations[outcome.last],
+        "at_chance": at_chance(env, outcome, cohorts),
+        **totals(env, outcome.values[outcome.last]),
+        "peak_mistaken": np.where(followed, np.maximum.reduceat(mistaken, np.r_[0, outcome.last[:-1] + 1]), np.nan),
+    }
+    return pd.DataFrame(columns)
+
+
+def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    """The epochs that each phase took, its own tasks' SSE as it ended, and whether that met its criterion."""
+    at = np.flatnonzero(outcome.phase[outcome.ends] > 0)
+    ends, starts = outcome.ends[at], outcome.ends[at - 1]
+    cohort = np.repeat(np.arange(len(cohorts)), [len(each) for each in cohorts])[outcome.network[ends]]
+    row = np.cumsum([0] + [len(each.curriculum) for each in cohorts])[cohort] + outcome.phase[ends] - 1
+    syllabus = Syllabus(env)
+    own = np.array([syllabus.teaching(phase).watched for each in cohorts for phase in each.curriculum])[row]
+    limit = np.array([phase.until_sse for each in cohorts for phase in each.curriculum], float)[row]
+    sse = (outcome.values[ends, : own.shape[1], 0].astype(np.float64) * own).sum(1)
+    columns = {
+        "replication": outcome.network[ends],
+        "phase": outcome.phase[ends],
+        "epochs": outcome.epoch[ends] - outcome.epoch[starts],
+        "presentations": outcome.presentations[ends] - outcome.presentations[starts],
+        "end": outcome.epoch[ends],
+        "sse": sse,
+        "reached": pd.arrays.BooleanArray(sse <= limit, np.isnan(limit)),
+    }
+    return pd.DataFrame(columns)
+
+
+def rates(cohort: Cohort) -> dict[int, str]:
+    """The rate from each phase on, as text. Where layers differ, it lists them from the first."""
+    rows: dict[int, str] = {}
+    for number, phase in enumerate(cohort.curriculum, 1):
+        text = ", ".join(f"{rate:g}" for rate in np.atleast_1d(np.array(during(cohort.rule, phase).rate)))
+        if text != next(reversed(rows.values()), None):
+            rows[number] = text
+    return rows
+
+
+def scaling(env: Environment) -> pd.DataFrame:
+    """One row per input or output that is scaled. Its value is `offset + span * activity`."""
+    outputs = [f"{name}[{i}]" for name, each in env.groups.items() for i in range(each.stop - each.start)]
+    inputs = env.input_names or [f"inputs[{i}]" for i in range(env.n_inputs)]
+    sides = (("input", inputs, env.input_scale), ("target", outputs, env.target_scale))
+    parts = [
+        pd.DataFrame({"side": side, "column": names, **scale._asdict()})[scale.changed] for side, names, scale in sides
+    ]
+    return pd.concat(parts, ignore_index=True)

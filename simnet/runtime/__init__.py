@@ -1,0 +1,1 @@
+"""What everything else stands on: compiling, random numbers, threads, files and line styles."""

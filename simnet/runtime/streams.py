@@ -1,0 +1,76 @@
+"""Random numbers as pure functions of a network's key, so that nothing depends on what runs beside it."""
+
+import numpy as np
+
+from curricula import checks
+from simnet.runtime.compiling import entry, inner
+
+WEIGHTS, ORDER, REHEARSAL, NOISE = range(4)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+@inner
+def draw(key: np.uint64, index: int) -> np.uint64:
+    """Number `index` of the SplitMix64 sequence that starts at `key`."""
+    z = key + np.uint64(index + 1) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inner
+def _below(key: np.uint64, index: int, limit: int) -> np.int64:
+    return np.int64(((draw(key, index) >> _HALF) * np.uint64(limit)) >> _HALF)
+
+
+@entry
+def _fill_keys(root: np.uint64, indices: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(indices)):
+        out[i] = draw(root, indices[i])
+
+
+def keys(seed: int, indices: np.ndarray | range, *branch: int) -> np.ndarray:
+    """One key per replication index. `branch` picks an independent family under the same seed."""
+    root = np.random.SeedSequence(checks.integer("seed", seed, 0, 2**128), spawn_key=branch).generate_state(
+        1, np.uint64
+    )
+    out = np.empty(len(indices), np.uint64)
+    _fill_keys(root[0], np.array(indices, np.int64), out)
+    return out
+
+
+@entry
+def fill_uniform(keys: np.ndarray, bound: float, out: np.ndarray) -> None:
+    """Initial weights (network, parameter), uniform within ±bound."""
+    for n in range(len(keys)):
+        key = draw(keys[n], WEIGHTS)
+        for i in range(out.shape[1]):
+            out[n, i] = (np.int64(draw(key, i) >> _HALF) * 2.0**-31 - 1.0) * bound
+
+
+@entry
+def fill_epoch(
+    key: np.uint64, epoch: int, sample: int, entries: np.ndarray, quotas: np.ndarray, shuffle: bool, out: np.ndarray
+) -> int:
+    """Write one epoch's lessons to `out`, and return how many there are.
+
+    An entry is (usual lesson, lesson if rehearsed, stratum), where -1 is none. A stratum's quota is (entries to
+    rehearse, entries that it has), and is used up here. The number `sample` decides which are rehearsed.
+    """
+    choice, order, count = draw(draw(key, REHEARSAL), sample), draw(draw(key, ORDER), epoch), np.uint32(0)
+    for i in range(len(entries)):  # Fisher and Yates's places, drawn in a loop of their own, which is vectorised
+        out[i] = _below(order, i, i + 1) if shuffle else i
+    for i in range(len(entries)):
+        lesson, stratum = entries[i, 0], entries[i, 2]
+        if stratum >= 0:
+            if _below(choice, i, quotas[stratum, 1]) < quotas[stratum, 0]:  # selection sampling
+                lesson = entries[i, 1]
+                quotas[stratum, 0] -= 1
+            quotas[stratum, 1] -= 1
+        if lesson >= 0:
+            place = np.uint32(out[count])  # an unsigned index needs no check for wrapping round
+            out[count] = out[place]
+            out[place] = lesson
+            count += np.uint32(1)
+    return int(count)

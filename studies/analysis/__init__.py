@@ -1,0 +1,1 @@
+"""A results folder, its statistics and its verdicts."""

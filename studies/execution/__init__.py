@@ -1,0 +1,1 @@
+"""Running a study: planning, training, storing and assembling its tables."""

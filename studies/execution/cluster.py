@@ -1,0 +1,126 @@
+"""Chunks on `dask.distributed`. Descriptions go out and tables come back, so workers need no shared disk."""
+
+import contextlib
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from curricula import Environment, InputError
+from studies.execution.chunks import Chunk, Tables, execute
+
+CONNECT_SECONDS = 10
+
+
+def _identify() -> Callable[[], str]:
+    """A local function travels by value, so it also runs on a worker whose package is old or missing."""
+
+    def identity() -> str:
+        import hashlib
+        import importlib.metadata
+        import importlib.util
+
+        digest = hashlib.sha256()
+        for package in ("curricula", "simnet", "evolve", "studies"):
+            spec = importlib.util.find_spec(package)
+            if spec is None or spec.origin is None:
+                return "no simnet-curricula"
+            for path in sorted(Path(spec.origin).parent.rglob("*.py"), key=Path.as_posix):
+                digest.update(path.read_text(encoding="utf-8").encode())
+        return f"simnet-curricula {importlib.metadata.version('simnet-curricula')} ({digest.hexdigest()[:8]})"
+
+    return identity
+
+
+def _check_version(theirs: str, ours: str) -> None:
+    if theirs != ours:
+        raise InputError(f"a worker has {theirs}, but this is {ours}: install the same version everywhere")
+
+
+@contextlib.contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A client for an address, or the caller's own client, which stays open."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError(
+            'a scheduler needs Dask, the extra "cluster": in the clone, run pip install ".[cluster]"'
+        ) from None
+    with contextlib.ExitStack() as stack:
+        client = scheduler
+        if isinstance(scheduler, str):
+            try:
+                client = stack.enter_context(
+                    distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+                )
+            except (OSError, ValueError) as error:
+                cause = f"no answer in {CONNECT_SECONDS} s" if isinstance(error, OSError) else error
+                raise InputError(
+                    f"cannot reach a Dask scheduler at {scheduler} ({cause}): is it running there?"
+                ) from None
+        for theirs in client.run(_identify()).values():
+            _check_version(theirs, _identify()())
+        yield client
+
+
+def threads_of(client: Any) -> int:
+    return sum(client.nthreads().values())
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self.client, self.version = client, _identify()()
+        self.environments: dict[Environment, Any] = {}
+
+    def _submit(self, env: Environment, chunk: Chunk) -> Any:
+        if env not in self.environments:
+            with warnings.catch_warnings():  # as a task, unlike scattered data, it outlives the worker that holds it
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self.environments[env] = self.client.submit(_itself, env, pure=False)
+        return self.client.submit(_checked, self.version, self.environments[env], _Sealed(chunk), pure=False)
+
+    def run(self, chunks: list[tuple[Environment, Chunk]], finished: Callable[[Chunk, Tables], None]) -> None:
+        """Few chunks are out at a time, so that results cannot pile up."""
+        from distributed import KilledWorker, as_completed
+
+        waiting, running, arriving = iter(chunks), dict[Any, Chunk](), as_completed(loop=self.client.loop)
+        try:
+            while True:
+                for env, chunk in itertools.islice(waiting, max(0, 3 * threads_of(self.client) + 2 - len(running))):
+                    future = self._submit(env, chunk)
+                    running[future] = chunk
+                    arriving.add(future)
+                if not running:
+                    return
+                future = next(arriving)
+                if future.status == "cancelled":
+                    raise InputError("the scheduler went away. Finished work is kept: the same command resumes")
+                finished(running.pop(future), future.result())
+                future.release()
+        except KilledWorker:
+            raise InputError("one chunk of work killed several workers: give them more memory, then resume") from None
+        finally:
+            for future in running:
+                future.release()
+
+
+class _Sealed:
+    """Keeps Dask from taking a chunk apart in search of tasks."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+
+
+def _itself(env: Environment) -> Environment:
+    return env
+
+
+_verified: set[str] = set()
+
+
+def _checked(version: str, env: Environment, sealed: _Sealed) -> Tables:
+    if version not in _verified:  # this worker may have joined since the start
+        _check_version(_identify()(), version)
+        _verified.add(version)
+    return execute(env, sealed.chunk)

@@ -1,0 +1,182 @@
+"""What remains of a study, cut into chunks, and what it will cost."""
+
+import math
+import shutil
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from curricula import Environment, InputError
+from evolve.lives import world_of
+from evolve.running import bytes_per_run
+from simnet.engines import costs
+from simnet.learning.cohort import Cohort
+from simnet.learning.rules import remedies
+from simnet.model.models import model_of
+from simnet.training import batch_key, choose_engine
+from studies.execution.chunks import Chunk, Piece
+from studies.execution.store import Store
+from studies.spec.conditions import Condition
+from studies.spec.study import Study
+
+_CHUNK_SECONDS = (0.25, 60.0)
+"""The range of a chunk's time on one core. A longer study has longer chunks, so that its files stay few."""
+_CHUNK_BYTES = 2**27
+_RUNS_PER_CHUNK = 4
+_BYTES_PER_ROW = 600
+"""Of the tables with a row per network or per task, which are the only ones held whole."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    networks: int
+    """Still to train."""
+    total: int
+    seconds: float
+    """On one core."""
+
+
+class Planner:
+    def __init__(self, study: Study, device: str | None) -> None:
+        longest: dict[str, Condition] = {}
+        for each in sorted(study.conditions, key=lambda each: each.replications):
+            longest[each.job.key] = each
+        self.study, self.device = study, device
+        self.conditions = [each for each in study.conditions if longest[each.job.key] is each]
+        if device == "cuda" and all(each.job.engine == "numba" for each in self.conditions):
+            choose_engine(self.conditions[0].job.cohort, "numba", device)
+        self.seconds = {each: _seconds(each) for each in self.conditions}
+        """For one replication; in evolution, for one of its generations."""
+        total = sum(self.seconds[each] * each.replications for each in self.conditions)
+        self.chunk_seconds = min(max(total / 2000, _CHUNK_SECONDS[0]), _CHUNK_SECONDS[1])
+
+    def parts(self, condition: Condition) -> list[range]:
+        """The generations of each part. They depend on the search alone, so stored parts always fit together."""
+        search = condition.job.search
+        if search is None:
+            return [range(1)]
+        length = max(1, min(search.generations // 10, 10**8 // (search.population * len(condition.env) * 100)))
+        return [range(start, min(start + length, search.generations)) for start in range(0, search.generations, length)]
+
+    def estimate(self, store: Store) -> Estimate:
+        networks = total = 0
+        seconds = 0.0
+        for each in self.conditions:
+            lives = each.job.search.population * each.job.search.lives if each.job.search else 1
+            for part, generations in enumerate(self.parts(each)):
+                missing = sum(map(len, store.missing(each.job.key, part, each.replications))) * len(generations)
+                networks, seconds = networks + missing * lives, seconds + missing * self.seconds[each]
+                total += each.replications * len(generations) * lives
+        return Estimate(networks, total, seconds)
+
+    def check_room(self, folder: Path, share: float, workers: int) -> None:
+        """Refuse at once a study that cannot fit. `share` of it is still to do."""
+        chunk = disk = rows = 0
+        for each in self.conditions:
+            env, cohort, search = each.env, each.job.cohort, each.job.search
+            if search:
+                chunk = max(chunk, _RUNS_PER_CHUNK * bytes_per_run(env, search))
+                disk += (
+                    each.replications
+                    * len(self.parts(each))
+                    * search.population
+                    * 8
+                    * search.architecture.shape(env).size
+                )
+                rows += each.replications * (search.generations + search.population)
+            else:
+                chunk = max(chunk, costs.bytes_per_network(env, cohort))
+                tracked = each.replications if each.job.recorded is None else min(each.job.recorded, each.replications)
+                disk += tracked * costs.stored_bytes_per_network(env, cohort) + each.replications * 1000
+                per_unit = model_of(env, cohort.full, 0, None).units if _examines_units(each) else 0
+                rows += each.replications * (1 + len(cohort.curriculum) + len(env.tasks) * (1 + per_unit // 4))
+        costs.check_memory(
+            workers * chunk, "lower evolution.population" if self.study.evolves else "raise record_every"
+        )
+        costs.check_memory(rows * _BYTES_PER_ROW, "lower replications, or split the study")
+        free = shutil.disk_usage(next(each for each in (folder, *folder.resolve().parents) if each.exists())).free
+        if disk * share > free:
+            advice = "raise record_every, set recorded, or lower replications"
+            raise InputError(
+                f"{folder} needs {disk * share / 2**30:,.2f} GB of disk, and {free / 2**30:,.2f} is free: {advice}"
+            )
+
+    def ready(self, store: Store) -> list[tuple[Environment, Chunk]]:
+        """The missing chunks that wait for no other."""
+        if self.study.evolves:
+            return [(each.env, chunk) for each in self.conditions for chunk in self._next_parts(each, store)]
+        chunks, filling = [], defaultdict[Hashable, list[Piece]](list)
+        room: dict[Hashable, float] = defaultdict(float)
+        for each in self.conditions:
+            job, spans = each.job, store.missing(each.job.key, 0, each.replications)
+            if not spans:
+                continue
+            group = (
+                each.env,
+                batch_key(each.env, job.cohort, job.engine),
+                repr(job.diagnose),
+                remedies(job.cohort.rule),
+            )
+            cost = max(
+                self.seconds[each] / self.chunk_seconds, costs.bytes_per_network(each.env, job.cohort) / _CHUNK_BYTES
+            )
+            for span in _cut(spans, job.recorded, self._stack(each) if job.engine == "torch" else _lanes(cost)):
+                if job.engine == "torch" or not filling[group] or room[group] < cost * len(span):
+                    filling[group], room[group] = [], 1.0
+                    chunks.append((each.env, Chunk(filling[group], self.device if job.engine == "torch" else None)))
+                filling[group].append(Piece(job, span.start, span.stop))
+                room[group] -= cost * len(span)
+        return chunks
+
+    def _stack(self, condition: Condition) -> int:
+        """Stacks are the same however often a study is stopped, so their rounding is too."""
+        from simnet.engines.torch import resolve_device, stack_size
+
+        cohort = condition.job.cohort
+        return min(32, stack_size(model_of(condition.env, cohort.full, 0, None), cohort, resolve_device(self.device)))
+
+    def _next_parts(self, condition: Condition, store: Store) -> Iterator[Chunk]:
+        job, waiting = condition.job, set[int]()
+        for part, generations in enumerate(self.parts(condition)):
+            missing = {k for span in store.missing(job.key, part, condition.replications) for k in span}
+            for span in _cut(_spans(sorted(missing - waiting)), None, _RUNS_PER_CHUNK):
+                previous = store.state(job.key, part - 1, span) if part else None
+                yield Chunk([Piece(job, span.start, span.stop)], None, part, generations, previous)
+            waiting |= missing
+
+
+def _examines_units(condition: Condition) -> bool:
+    asked = condition.job.diagnose
+    return bool(asked and {"all", "selectivity", "specialisation"} & set(asked.names))
+
+
+def _seconds(condition: Condition) -> float:
+    env, job = condition.env, condition.job
+    if job.search:
+        life = Cohort(job.cohort.architecture, world_of(env, job.search).curriculum, job.cohort.rule, job.cohort.keys)
+        return job.search.population * job.search.lives * (costs.seconds_per_network(env, life, "numba") + 7e-5)
+    seconds = costs.seconds_per_network(env, job.cohort, job.engine)
+    if job.diagnose and job.engine == "numba":
+        examined = 8 + job.cohort.max_records * len(job.diagnose.along)
+        seconds += examined * 1e-9 * model_of(env, job.cohort.full, 0, None).size * len(env) * len(env.contexts)
+    return seconds
+
+
+def _lanes(cost: float) -> int:
+    """As many networks as make a chunk, in whole vectors where memory allows."""
+    count = math.floor(1 / cost)
+    return count - count % 16 if count >= 16 else 4 if cost > 0.25 else count - count % 4
+
+
+def _spans(numbers: list[int]) -> list[range]:
+    starts = [i for i, number in enumerate(numbers) if i == 0 or number != numbers[i - 1] + 1]
+    return [range(numbers[a], numbers[b - 1] + 1) for a, b in zip(starts, [*starts[1:], len(numbers)])]
+
+
+def _cut(spans: list[range], edge: int | None, size: int) -> Iterator[range]:
+    """Cut at `edge`, and at every multiple of `size`."""
+    for span in spans:
+        cuts = {span.start, span.stop, *range(span.start + -span.start % size, span.stop, size)}
+        edges = sorted(cuts | ({edge} if edge is not None and edge in span else set()))
+        yield from map(range, edges, edges[1:])

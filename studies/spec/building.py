@@ -1,0 +1,155 @@
+"""From a study file's tables to environments, architectures, curricula, rules and searches."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import curricula
+import evolve
+import simnet
+from curricula import InputError, checks
+from simnet.learning.rules import Rule
+
+ENVIRONMENTS: dict[str, Callable[..., curricula.Environment]] = {
+    "what-where": curricula.what_where,
+    "cued-what-where": curricula.cued_what_where,
+    "dimensions": curricula.dimensions,
+    "parity-magnitude": curricula.parity_magnitude,
+    "image-routing": curricula.image_routing,
+}
+SHORTHANDS = {
+    name: getattr(curricula, name) for name in ("simultaneous", "interleaved", "sequential", "forgetting", "blocked")
+}
+RULES = {"backprop": simnet.Backprop, "adam": simnet.Adam}
+GENES = {
+    kind.__name__.lower(): kind
+    for kind in (evolve.Allocation, evolve.Wiring, evolve.Weights, evolve.Learning, evolve.Schedule)
+}
+
+
+class Impossible(InputError):
+    """Module sizes that do not fit. A sweep leaves such a combination out."""
+
+
+@contextlib.contextmanager
+def within(place: str) -> Iterator[None]:
+    """Say where an error arose."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from None
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(function).parameters)
+
+
+def _table(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"this must be a table of keys and values, not {value!r}")
+    return dict(value)
+
+
+def _call(function: Callable[..., Any], table: Any, *taken: str, **fixed: Any) -> Any:
+    """A table's keys are a function's parameters, so the two cannot drift apart. `taken` keys were read already."""
+    parameters, table = {name: p for name, p in _parameters(function).items() if name not in fixed}, _table(table)
+    for key in table:
+        checks.one_of("key", key, [*parameters, *taken])
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in table:
+            raise InputError(f"the key {name!r} is missing")
+    return function(**{key: value for key, value in table.items() if key not in taken}, **fixed)
+
+
+def with_files(table: Any, change: Callable[[str], Any], key: str = "") -> Any:
+    """An environment's table, with each file name changed."""
+    if isinstance(table, dict) and key not in ("rows", "test"):
+        return {name: with_files(value, change, name if key != "tasks" else "") for name, value in table.items()}
+    if key in ("file", "test") and isinstance(table, list | str):
+        return change(table) if isinstance(table, str) else [with_files(each, change, key) for each in table]
+    return table
+
+
+def environment(table: Any) -> curricula.Environment:
+    table = _table(table)
+    if "name" in table:
+        return _call(ENVIRONMENTS[checks.one_of("environment", table["name"], ENVIRONMENTS)], table, "name")
+    if not table:
+        raise InputError('give a built-in name, such as name = "what-where", or a file with its inputs and tasks')
+    return _call(curricula.read_patterns, table, "file", "name", source=table.get("file"))
+
+
+def architecture(table: Any) -> simnet.Architecture | simnet.Autoencoder:
+    return _call(simnet.Autoencoder if "channels" in _table(table) else _dense, table)
+
+
+def _dense(
+    hidden: int | None = None,
+    depth: int = 1,
+    layers: list[int] | None = None,
+    modules: dict[str, int] | None = None,
+    proportions: dict[str, float] | None = None,
+    shared: int | None = None,
+    masks: list[Any] | None = None,
+    activation: str = "logistic",
+) -> simnet.Architecture:
+    given = {"layers": layers, "masks": masks, "modules": modules, "proportions": proportions, "hidden": hidden}
+    kinds = [name for name, value in given.items() if value is not None]
+    if kinds not in (["layers"], ["masks"], ["modules"], ["hidden"], ["modules", "hidden"], ["proportions", "hidden"]):
+        raise InputError("give hidden, layers, masks, modules, or hidden with modules or proportions")
+    if (shared is not None and kinds not in (["modules"], ["proportions", "hidden"])) or (
+        depth != 1 and (layers or masks)
+    ):
+        raise InputError(f"{'depth' if shared is None else 'shared'} has no meaning beside {' and '.join(kinds)}")
+    depth, size = checks.integer("depth", depth, 1, 100), 0 if hidden is None else checks.integer("hidden", hidden, 1)
+    if masks is not None:
+        return simnet.masked([None if mask == "full" else mask for mask in masks], activation)
+    if modules is None and proportions is None:
+        return simnet.nonmodular([size] * depth if layers is None else layers, activation=activation)
+    shared = checks.integer("shared", shared or 0)
+    if proportions is not None:
+        shares = np.cumsum([0, *(checks.number(f"proportions.{k}", v, 1e-9) for k, v in _table(proportions).items())])
+        modules = dict(zip(proportions, np.diff(np.rint(shares / shares[-1] * max(size - shared, 0))).astype(int)))
+    sizes = {name: checks.integer(f"modules.{name}", each) for name, each in _table(modules).items()}
+    shared = size - sum(sizes.values()) if hidden else shared
+    if shared < 0:
+        raise Impossible(f"the modules have more than hidden = {hidden} units")
+    if not shared and 0 in sizes.values():
+        raise Impossible("a module has no units, and none are shared")
+    return simnet.modular({name: [each] * depth for name, each in sizes.items()}, shared=shared, activation=activation)
+
+
+def curriculum(value: Any) -> curricula.Curriculum:
+    if isinstance(value, list):
+        phases = []
+        for number, table in enumerate(value, 1):
+            with within(f"phase {number}"):
+                parts = {key: _parts(each) for key, each in _table(table).items() if key in ("freeze", "lesion")}
+                phases.append(_call(curricula.Phase, {**table, **parts, "learning": _table(table.get("learning", {}))}))
+        return curricula.Curriculum(phases)
+    kind = next((key for key in _table(value) if key in SHORTHANDS), None)
+    if kind is None:
+        raise checks.unknown("kind of curriculum", next(iter(value), ""), SHORTHANDS)
+    return _call(SHORTHANDS[kind], value, kind, tasks=value[kind])
+
+
+def _parts(tables: Any) -> list[curricula.Units | curricula.Connections]:
+    listed = [_table(each) for each in (tables if isinstance(tables, list) else [tables])]
+    return [_call(curricula.Connections if {"sources", "targets"} & set(t) else curricula.Units, t) for t in listed]
+
+
+def rule(table: Any) -> Rule:
+    return _call(RULES[checks.one_of("method", _table(table).get("method", "backprop"), RULES)], table, "method")
+
+
+def search(table: Any, **base: Any) -> evolve.Search:
+    genes = []
+    for name, options in _table(_table(table).get("genes", {"allocation": {}})).items():
+        with within(f"genes.{name}"):
+            genes.append(_call(GENES[checks.one_of("kind of gene", name, GENES)], options))
+    return _call(evolve.Search, table, "genes", genes=genes, **base)

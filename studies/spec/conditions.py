@@ -1,0 +1,188 @@
+"""A study's conditions, built from their settings and checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import evolve
+import simnet
+from curricula import Environment, InputError, checks
+from simnet.diagnostics.table import NAMES, OF_A_MOMENT, check_names
+from simnet.learning import defaults
+from simnet.learning.cohort import ENGINE_VERSION, Cohort
+from simnet.learning.syllabus import Syllabus
+from simnet.model.models import model_of
+from simnet.runtime import files, streams
+from simnet.training import choose_engine
+from studies.spec import building, design, schema
+from studies.spec.building import Impossible, within
+
+DEFAULT_REPLICATIONS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that determines a condition's numbers, but for its environment. `key` is a hash of both."""
+
+    key: str
+    cohort: Cohort
+    """Without networks."""
+    engine: str
+    seed: int
+    recorded: int | None
+    diagnose: schema.Diagnose | None
+    search: evolve.Search | None
+
+    def networks(self, start: int, stop: int) -> Cohort:
+        """Replications that are all recorded along training, or all not."""
+        keys = streams.keys(self.seed, range(start, stop))
+        if self.recorded is not None and start >= self.recorded:
+            return replace(self.cohort, keys=keys, record_every=None, keep_weights=False)
+        return replace(self.cohort, keys=keys)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Condition:
+    factors: dict[str, Any]
+    settings: dict[str, Any]
+    env: Environment
+    world: str
+    """The environment's name."""
+    replications: int
+    job: Job
+    rate_chosen: bool
+    """Whether the rate was left to suit the network."""
+
+    def __repr__(self) -> str:
+        return f"Condition({self.factors}, {self.replications} replications)"
+
+    def train(self, **options: Any) -> simnet.Run:
+        """The condition's networks themselves, as the study trains them."""
+        cohort, job = self.job.cohort, self.job
+        if job.search:
+            raise InputError("this condition evolves: use evolve.run(condition.env, condition.job.search)")
+        options = {"replications": self.replications, "record_every": cohort.record_every, **options}
+        return simnet.train(
+            self.env,
+            cohort.architecture,
+            cohort.curriculum,
+            rule=cohort.rule,
+            seed=job.seed,
+            engine=job.engine,
+            **options,
+        )
+
+
+def build(document: dict[str, Any], folder: Path) -> tuple[list[Condition], int]:
+    """The conditions, and the count of swept module sizes that do not fit."""
+    builder, conditions, impossible = _Builder(folder), [], []
+    for labels, settings in design.conditions(document):
+        try:
+            with within(", ".join(f"{key} {value}" for key, value in labels.items()) or "settings"):
+                conditions.append(builder.condition(labels, settings))
+        except Impossible as error:
+            if not any(key.startswith("module_") or key in ("hidden", "shared") for key in labels):
+                raise
+            impossible.append(error)
+    if not conditions:
+        raise impossible[0]
+    if len({each.job.search is None for each in conditions}) > 1:
+        raise InputError("evolution must be set for every condition, or for none")
+    return conditions, len(impossible)
+
+
+class _Builder:
+    """Conditions share most of their parts, so each distinct part is built and checked once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.built: dict[tuple[str, str], Any] = {}
+        self.syllabi: dict[Environment, Syllabus] = {}
+        self.wired: set[tuple[Environment, simnet.Architecture]] = set()
+
+    def part(self, settings: dict[str, Any], name: str, build: Callable[[Any], Any], default: Any = None) -> Any:
+        table = settings.get(name, default)
+        if table is None:
+            raise InputError(f"the study has no {name}")
+        if (key := (name, repr(table))) not in self.built:
+            with within(name):
+                self.built[key] = build(table)
+        return self.built[key]
+
+    def environment(self, table: Any) -> Environment:
+        return building.environment(building.with_files(table, lambda name: self.folder / name))
+
+    def condition(self, labels: dict[str, Any], settings: dict[str, Any]) -> Condition:
+        architecture = self.part(settings, "architecture", building.architecture)
+        curriculum = self.part(settings, "curriculum", building.curriculum)
+        rule = self.part(settings, "learning", building.rule, {})
+        diagnose = (
+            self.part(settings, "diagnostics", _diagnose) if settings.get("diagnostics", False) is not False else None
+        )
+        seed = checks.integer("seed", settings.get("seed", 0), 0, 2**63 - 1)
+        every = checks.number("record_every", settings.get("record_every", 1)) or None
+        recorded = checks.integer("recorded", settings["recorded"]) if "recorded" in settings else None
+        along = bool(diagnose and (diagnose.along or diagnose.early))
+        cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), every, keep_weights=along)
+        if "evolution" in settings and settings.get("engine") == "torch":
+            raise InputError("evolution runs on the Numba engine: leave out engine")
+        engine = choose_engine(cohort, settings.get("engine"), None)
+        # Only now, so that nothing is downloaded for a study that cannot run.
+        env, rate_chosen = (
+            defaults.scaled(self.part(settings, "environment", self.environment), rule),
+            rule.rate is None,
+        )
+        with within("curriculum"):
+            curriculum, rule = defaults.with_rates(env, architecture, curriculum, rule)
+        cohort = replace(cohort, curriculum=curriculum, rule=rule)
+        self.check(env, cohort)
+        if diagnose and diagnose.early and (not every or round(diagnose.early / every, 6) % 1):
+            raise InputError(f"diagnostics.early = {diagnose.early:g} must be a multiple of record_every")
+        if diagnose and diagnose.early and diagnose.early > curriculum.epochs:
+            raise InputError(f"diagnostics.early = {diagnose.early:g} is after the last epoch, {curriculum.epochs}")
+        search = None
+        if "evolution" in settings:
+            with within("evolution"):
+                search = _search(env, cohort, settings["evolution"])
+        described = diagnose and diagnose.model_dump(exclude_defaults=True)
+        unscaled = replace(rule, scale=None)  # the environment's hash covers what came of that setting
+        key = files.fingerprint(
+            ENGINE_VERSION, env, architecture, curriculum, unscaled, engine, seed, every, recorded, described, search
+        )
+        replications = checks.integer("replications", settings.get("replications", DEFAULT_REPLICATIONS), 1)
+        world = settings["environment"].get("name") or Path(settings["environment"].get("file", "patterns")).name
+        job = Job(key, cohort, engine, seed, recorded, diagnose, search)
+        return Condition(labels, settings, env, world, replications, job, rate_chosen)
+
+    def check(self, env: Environment, cohort: Cohort) -> None:
+        with within("architecture"):
+            model_of(env, cohort.full, 0.0, None)
+            if isinstance(cohort.full, simnet.Architecture) and (env, cohort.full) not in self.wired:
+                cohort.full.wiring(env)
+                self.wired.add((env, cohort.full))
+        with within("curriculum"):
+            self.syllabi.setdefault(env, Syllabus(env)).stages(cohort.architecture, cohort.curriculum, cohort.rule)
+
+
+def _search(env: Environment, cohort: Cohort, table: Any) -> evolve.Search:
+    if cohort.keep_weights:
+        raise InputError("diagnostics are of the champions' final weights: leave out along and early")
+    search = building.search(table, architecture=cohort.architecture, curriculum=cohort.curriculum, rule=cohort.rule)
+    if search.fitness != "sse":  # a few trial lives show whether it names a measure
+        evolve.run(env, replace(search, population=8, generations=1, elite=0, lives=1))
+    return search
+
+
+def _diagnose(value: Any) -> schema.Diagnose:
+    table = {} if value is True else value if isinstance(value, dict) else {"names": value}
+    parsed = schema.parse(schema.Diagnose, table)
+    check_names(diagnostic_names(parsed.names))
+    check_names(diagnostic_names(parsed.along, along=True), along=True)
+    return parsed
+
+
+def diagnostic_names(names: list[str], along: bool = False) -> list[str]:
+    return list(OF_A_MOMENT if along else NAMES) if names == ["all"] else names
