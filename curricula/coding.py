@@ -13,6 +13,7 @@ OFF, ON = 0.1, 0.9
 MAX_ONE_HOT = 20_000_000
 """The most patterns × labels in one task, or in the inputs."""
 _FEW_CODES = 30
+_FEWEST_PIXELS = 48
 _NARROW = {False: 0.0, None: 0.1, True: 0.5}
 """For each setting of `scale`, the range under which a column is stretched."""
 
@@ -51,24 +52,37 @@ class Scale(NamedTuple):
         return activities * self.span + self.offset
 
 
-def input_scale(inputs: np.ndarray, scale: bool | None) -> Scale:
+def input_scale(inputs: np.ndarray, scale: bool | None, centred: bool) -> Scale:
     """A mean of 0 and a standard deviation of 1: for no column, for all, or with `None` for those far from size 1.
 
-    Columns of 0s and 1s stay as they are. So do images: values between 0 and 1, of which most are 0.
+    Columns of 0s and 1s stay as they are. So do images: many columns between 0 and 1, whose values are mostly 0.
+    Columns that are not `centred` keep their zero, and get a root mean square of 1.
     """
     if scale is False:
         return Scale.none(inputs.shape[1])
     low, high, zeros = inputs.min(0), inputs.max(0), (inputs == 0).mean(0)
     graded = ((inputs != 0) & (inputs != 1)).any(0)
-    if not graded.any() or (low[graded].min() >= 0 and 0.5 <= high[graded].max() <= 1 and zeros[graded].mean() >= 0.5):
+    if not graded.any() or (
+        graded.sum() >= _FEWEST_PIXELS
+        and low[graded].min() >= 0
+        and 0.5 <= high[graded].max() <= 1
+        and zeros[graded].mean() >= 0.5
+    ):
         return Scale.none(inputs.shape[1])
     mean, deviation = inputs.mean(0, dtype=float), inputs.std(0, dtype=float)
     far = (np.hypot(mean, deviation) > 3) | ((high > low) & (high - low < _NARROW[None]))
+    if not centred:
+        return Scale.where(graded & (far | bool(scale)), 0 * mean, np.hypot(mean, deviation))
     return Scale.where(graded & (far | bool(scale)), mean, np.where(high > low, deviation, np.abs(mean)))
 
 
-def target_scale(targets: np.ndarray, scale: bool | None) -> Scale:
-    """Maps each column's range onto OFF to ON, if it is narrow, or if any is beyond a logistic unit's reach."""
+def target_scale(targets: np.ndarray, scale: bool | None, squashed: bool) -> Scale:
+    """For `squashed` outputs, maps a column's range onto OFF to ON, if it is narrow or if any is beyond their reach.
+
+    Other outputs take their targets as they stand, unless `scale` is true and they are far from size 1.
+    """
+    if not squashed:
+        return input_scale(targets, None if scale else False, centred=False)
     low, high = targets.min(0), targets.max(0)
     beyond, narrow = low.min() < 0 or high.max() > 1, (high > low) & (high - low < _NARROW[scale])
     span = (np.where(high > low, high - low, 1) / (ON - OFF)).astype(np.float32)

@@ -52,8 +52,8 @@ def _parts(field: str, parts: Any) -> tuple[Units | Connections, ...]:
 class Phase:
     """A stretch of teaching. `tasks=None` teaches them all.
 
-    `until_sse` ends the phase, for each network on its own, once its tasks' summed SSE is that low.
-    `epochs` is then the cap.
+    `until_sse` ends the phase, for each network on its own, once its tasks' summed SSE is that low, and
+    `until_accuracy` once their mean accuracy is that high. With both, it needs both. `epochs` is then the cap.
     `arity` is the most tasks cued at once.
     `interleave` presents a pattern once for each of its tasks, instead of teaching them together.
     `rehearse` names old tasks, each taught on a `share` of its patterns. Each network keeps its own random
@@ -66,6 +66,7 @@ class Phase:
     epochs: int = 300
     _: KW_ONLY
     until_sse: float | None = None
+    until_accuracy: float | None = None
     arity: int | None = None
     interleave: bool = False
     rehearse: Sequence[str] = ()
@@ -82,6 +83,7 @@ class Phase:
             tasks=None if self.tasks is None else checks.names("tasks", self.tasks),
             epochs=checks.integer("epochs", self.epochs),
             until_sse=None if self.until_sse is None else checks.number("until_sse", self.until_sse),
+            until_accuracy=self.until_accuracy and checks.number("until_accuracy", self.until_accuracy, 0, 1),
             arity=None if self.arity is None else checks.integer("arity", self.arity, 1),
             interleave=checks.flag("interleave", self.interleave),
             rehearse=checks.names("rehearse", self.rehearse),
@@ -98,6 +100,11 @@ class Phase:
             raise InputError("rehearse must name tasks that the phase's own tasks leave out")
         if (self.share != 1 or self.resample) and not self.rehearse:
             raise InputError("share and resample need rehearse, which names the tasks to rehearse")
+
+    @property
+    def has_criterion(self) -> bool:
+        """Whether a network may end it early."""
+        return self.until_sse is not None or self.until_accuracy is not None
 
     def __repr__(self) -> str:
         given = [each.name for each in fields(self)[2:] if getattr(self, each.name) != each.default]

@@ -7,7 +7,8 @@ import numpy as np
 import simnet
 from curricula import Environment, checks
 from simnet.diagnostics.activity import mean_of_known, ratio
-from simnet.model.architecture import Shape, output_groups
+from simnet.model.architecture import output_groups
+from simnet.model.shape import Shape
 from simnet.results.tables import Columns
 
 _DENSITIES = np.linspace(0, 1, 51)

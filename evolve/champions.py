@@ -11,7 +11,6 @@ from curricula import Curriculum
 from evolve.breeding import individuals
 from evolve.generations import JUDGING, PICKING, Generation, Runs
 from evolve.lives import express, live
-from simnet.model.models import model_of
 from simnet.model.ports import Ports
 
 _FINALISTS = 10
@@ -24,7 +23,7 @@ class Champion:
 
     architecture: simnet.Architecture
     curriculum: Curriculum
-    rule: simnet.Backprop
+    rule: simnet.Rule
     weights: list[tuple[np.ndarray, np.ndarray]] | None
     measures: dict[str, float]
     """Its mean measures over fresh lives, and its traits."""
@@ -52,7 +51,7 @@ def champion(runs: Runs, last: Generation, at: int) -> Champion:
     ]
     brood = express(runs.search, world, [block[at, best] for block in last.genes])
     masks = world.shape.connections(brood.wiring[0])
-    model, weights = model_of(world.env, world.architecture, world.rule.clip, None), None
+    model, weights = world.architecture.model(world.env, world.rule.clip), None
     if brood.weights is not None:
         weights = simnet.Networks(model, Ports.of(world.env), brood.weights, np.zeros(1, np.int64)).weights
     architecture = replace(world.architecture, masks=simnet.masked(masks).masks)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from curricula import InputError
-from evolve.generations import Generation, Runs
+from curricula import Environment, InputError
+from evolve.generations import Generation, State, joined
 from evolve.lives import fitness
+from evolve.settings import Search
 from simnet.learning.defaults import PAPERS_RATE
 from simnet.results.tables import Columns
 from simnet.runtime import files
@@ -16,61 +17,56 @@ from simnet.runtime import files
 FORMAT = 2
 
 
-def joined(history: list[Columns]) -> Columns:
-    """Tables with the same columns, one below another."""
-    return {name: np.concatenate([rows[name] for rows in history]) for name in history[0]}
-
-
 class Checkpoint:
-    """A function's name does not say what it computes. So the file keeps some lives, and the fitness that they got."""
+    """`state` is what the file holds, if it exists, and `search` is the search to go on with.
 
-    def __init__(self, path: str | os.PathLike[str], runs: Runs) -> None:
-        self.path, self.runs = path, runs
-        self._first_lives: Columns = {}
+    A function's name does not say what it computes. So the file keeps some lives, and the fitness that they got.
+    """
 
-    def _identity(self, version: int) -> str:
-        """Without the engine's version: genes and scores mean the same under any."""
-        runs, env = self.runs, self.runs.world.env
-        search = replace(runs.search, generations=1)
-        if version == 1:  # it left out a rate of 0.4, which was the default, and knew nothing of scaling
-            rate = None if search.rule.rate == PAPERS_RATE else search.rule.rate
-            search = replace(search, rule=replace(search.rule, rate=rate, scale=None))
-        return files.fingerprint(version, env.content_digest, search, runs.seed, len(runs.replications))
+    def __init__(self, path: str | os.PathLike[str], env: Environment, search: Search, *replicates: int) -> None:
+        """`replicates` are the seed and the count of runs."""
+        self.path, self.search = path, search
+        self.state: State | None = None
+        self._begun = FORMAT
+        """The format in which the search began."""
+        self._lives: list[Columns] = []
+        header, arrays = files.read_arrays(path, "a checkpoint", FORMAT) if os.path.exists(path) else ({}, {})
+        if header.get("begun", header.get("format")) == 1:  # then the default rate was 0.4, and nothing was scaled
+            rate = PAPERS_RATE if search.rule.rate is None else search.rule.rate
+            self._begun, self.search = 1, replace(search, rule=replace(search.rule, rate=rate, scale=False))
+            search = replace(search, rule=replace(search.rule, rate=None if rate == PAPERS_RATE else rate, scale=None))
+        # Not the engine's version: genes and scores mean the same under any.
+        described = (self._begun, env.content_digest, replace(search, generations=1), *replicates)
+        self._identity = files.fingerprint(*described, aliases={"Rule": "Backprop"})
+        if header:
+            self._load(header, arrays)
 
-    def note_lives(self) -> None:
-        """Call this after each generation. The first is the most varied, so its lives are kept beside the latest."""
-        self._first_lives = self._first_lives or self.runs.lives
+    def _load(self, header: dict[str, Any], arrays: Columns) -> None:
+        if header.get("identity") != self._identity:
+            raise InputError(f"{self.path} is not a checkpoint of this search, seed and data: give another path")
+        if header["generation"] >= self.search.generations:
+            raise InputError(f"{self.path} already holds {header['generation'] + 1} generations: raise generations")
+        if lives := {name: arrays[f"life{i}"] for i, name in enumerate(header.get("lives", ()))}:
+            if not np.allclose(fitness(self.search, lives), arrays["fitness"], rtol=1e-9, atol=0, equal_nan=True):
+                cause = "was made with a fitness that scores the same lives otherwise"
+                raise InputError(f"{self.path} {cause}: give another path")
+            self._lives = [{name: each[: len(each) // 2] for name, each in lives.items()}]
+        rows = {name: arrays[f"column{i}"] for i, name in enumerate(header["columns"])}
+        self.state = State(Generation.from_arrays(header["generation"], arrays), [rows])
 
-    def save(self, last: Generation, rows: Columns) -> None:
-        """Write a generation, and the statistics up to it."""
-        header = {"format": FORMAT, "identity": self._identity(FORMAT), "generation": last.number}
-        arrays = last.arrays() | {f"column{i}": each for i, each in enumerate(rows.values())}
-        lives = (
-            joined([self._first_lives or self.runs.lives, self.runs.lives])
-            if callable(self.runs.search.fitness)
-            else {}
-        )
+    def note(self, lives: Columns) -> None:
+        """A generation's lives. The first generation is the most varied, so its own are kept beside the latest."""
+        self._lives = [(self._lives or [lives])[0], lives]
+
+    def save(self, state: State) -> None:
+        """Write the file, unless it holds this state already."""
+        if state is self.state:
+            return
+        rows, lives = state.rows, joined(self._lives) if callable(self.search.fitness) and self._lives else {}
+        arrays = state.last.arrays() | {f"column{i}": each for i, each in enumerate(rows.values())}
         if lives:
             arrays |= {f"life{i}": each for i, each in enumerate(lives.values())}
-            arrays["fitness"] = fitness(self.runs.search, lives)
+            arrays["fitness"] = fitness(self.search, lives)
+        header = {"format": FORMAT, "begun": self._begun, "identity": self._identity, "generation": state.last.number}
         files.write_arrays(self.path, header | {"columns": list(rows), "lives": list(lives)}, **arrays)
-
-    def load(self) -> tuple[Generation, Columns]:
-        """The stored generation, and the statistics up to it."""
-        header, arrays = files.read_arrays(self.path, "a checkpoint", FORMAT)
-        if header.get("identity") != self._identity(header["format"]):
-            raise InputError(f"{self.path} is not a checkpoint of this search, seed and data: give another path")
-        if header["generation"] >= self.runs.search.generations:
-            raise InputError(f"{self.path} already holds {header['generation'] + 1} generations: raise generations")
-        self._check_fitness(header, arrays)
-        rows = {name: arrays[f"column{i}"] for i, name in enumerate(header["columns"])}
-        return Generation.from_arrays(header["generation"], arrays), rows
-
-    def _check_fitness(self, header: dict[str, Any], arrays: Columns) -> None:
-        if not (lives := {name: arrays[f"life{i}"] for i, name in enumerate(header.get("lives", ()))}):
-            return
-        if not np.allclose(fitness(self.runs.search, lives), arrays["fitness"], rtol=1e-9, atol=0, equal_nan=True):
-            raise InputError(
-                f"{self.path} was made with a fitness that scores the same lives otherwise: give another path"
-            )
-        self._first_lives = {name: each[: len(each) // 2] for name, each in lives.items()}
+        self.state = state

@@ -1,5 +1,6 @@
 """Replicate runs, advanced together one generation at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +40,27 @@ class Generation:
         return Generation(number, genes, arrays["errors"], arrays["costs"])
 
 
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that a search needs to go on: its latest generation, and the statistics of each so far."""
+
+    last: Generation
+    history: list[Columns]
+
+    @property
+    def rows(self) -> Columns:
+        """The statistics as one table."""
+        return joined(self.history)
+
+
+def joined(tables: list[Columns]) -> Columns:
+    """Tables with the same columns, one below another."""
+    return {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
+
+
 class Runs:
+    """Independent runs of one search."""
+
     def __init__(self, env: Environment, search: Search, seed: int, replications: range, workers: int | None) -> None:
         self.search, self.seed, self.replications, self.workers = search, seed, replications, workers
         self.world, self.operators = world_of(env, search), Operators()
@@ -49,7 +70,13 @@ class Runs:
     def keys(self, family: int, replication: int, generation: int, shape: tuple[int, int]) -> np.ndarray:
         return streams.keys(self.seed, range(shape[0] * shape[1]), family, replication, generation).reshape(shape)
 
-    def advance(self, previous: Generation | None) -> tuple[Generation, Columns]:
+    def evolve(self, state: State | None, generations: int) -> Iterator[State]:
+        """The state after each further generation, until so many have lived."""
+        while state is None or state.last.number + 1 < generations:
+            following, rows = self._advance(state.last if state else None)
+            yield (state := State(following, [*(state.history if state else ()), rows]))
+
+    def _advance(self, previous: Generation | None) -> tuple[Generation, Columns]:
         """The next generation, and one row of statistics for each run. Means leave out those that diverged."""
         search, number = self.search, 0 if previous is None else previous.number + 1
         runs = [self._born(previous, at, replication) for at, replication in enumerate(self.replications)]

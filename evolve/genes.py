@@ -8,8 +8,9 @@ import numpy as np
 
 from curricula import Curriculum, Environment, InputError, checks
 from evolve.operators import Genes, Operators
-from simnet import Architecture, Backprop
-from simnet.model.architecture import Shape, feeds, output_groups
+from simnet import Architecture, Rule
+from simnet.model.architecture import feeds, output_groups
+from simnet.model.shape import Shape
 
 _CROWDING = 5.0
 """The index of polynomial mutation: a step is mostly within a sixth of the range."""
@@ -23,7 +24,7 @@ class World:
     env: Environment
     architecture: Architecture
     curriculum: Curriculum
-    rule: Backprop
+    rule: Rule
     shape: Shape
     wiring: np.ndarray
 
@@ -46,7 +47,7 @@ class Brood:
 
     wiring: np.ndarray
     curricula: list[Curriculum]
-    rules: list[Backprop]
+    rules: list[Rule]
     weights: np.ndarray | None = None
     traits: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -131,6 +132,11 @@ class Weights(Gene):
         checks.settle(self, step=checks.number("step", self.step), learn=checks.flag("learn", self.learn))
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
+        if world.rule.init:
+            drawn = world.architecture.model(world.env).initial(
+                rng.integers(2**64, size=count, dtype=np.uint64), world.rule.init
+            )
+            return drawn[:, world.by_unit(biases=True)]
         return rng.uniform(-world.rule.spread, world.rule.spread, (count, int(world.wiring.sum())))
 
     def mutate(self, world: World, genes: Genes, operators: Operators) -> None:
@@ -139,6 +145,7 @@ class Weights(Gene):
     def express(self, world: World, genes: np.ndarray, brood: Brood) -> None:
         brood.weights = np.zeros(brood.wiring.shape, np.float32)
         brood.weights[:, world.by_unit(biases=True)] = genes
+        world.architecture.model(world.env).with_fixed_biases(brood.weights)
 
 
 @dataclass(frozen=True)

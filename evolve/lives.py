@@ -10,13 +10,12 @@ from curricula import Environment, InputError, checks, simultaneous
 from evolve.anatomy import anatomy
 from evolve.genes import Brood, World
 from evolve.settings import Search
-from simnet import Backprop
+from simnet import engines
 from simnet.learning import defaults
 from simnet.learning.cohort import Cohort
-from simnet.model.measures import MEASURES
+from simnet.model.measures import MEASURES, OWN_MEASURES
 from simnet.results import tables
 from simnet.results.tables import Columns
-from simnet.training import batch_key, train_cohorts
 
 
 class Lived(NamedTuple):
@@ -30,9 +29,8 @@ class Lived(NamedTuple):
 
 def world_of(env: Environment, search: Search) -> World:
     curriculum = search.curriculum if search.learns else simultaneous(epochs=0)
-    env, architecture = defaults.scaled(env, search.rule), search.architecture
+    env, architecture = defaults.scaled(env, search.architecture, search.rule), search.architecture
     curriculum, rule = defaults.with_rates(env, architecture, curriculum, search.rule)
-    assert isinstance(rule, Backprop)
     return World(env, architecture, curriculum, rule, architecture.shape(env), architecture.wiring(env))
 
 
@@ -52,25 +50,29 @@ def live(search: Search, world: World, brood: Brood, keys: np.ndarray, workers: 
     env, lives, alike = world.env, keys.shape[1], defaultdict(list)
     for i, (curriculum, rule) in enumerate(zip(brood.curricula, brood.rules)):
         alike[id(curriculum), id(rule)].append(i)
-    batches = defaultdict(list)
+    own = tuple(part for name, part in OWN_MEASURES.parts.items() if search.fitness in (name, f"test_{name}"))
+    batches, measured = defaultdict(list), (*MEASURES, *map(str, own))
     for members in alike.values():
         rows = np.repeat(members, lives)
         weights = None if brood.weights is None else brood.weights[rows]
         plan, rule = brood.curricula[rows[0]], brood.rules[rows[0]]
-        cohort = Cohort(
-            world.architecture, plan, rule, keys[members].ravel(), weights=weights, wiring=brood.wiring[rows]
-        )
-        batches[batch_key(env, cohort, "numba")].append((cohort, members))
+        starts = {"weights": weights, "wiring": brood.wiring[rows], "measures": own}
+        cohort = Cohort(world.architecture, plan, rule, keys[members].ravel(), **starts)  # type: ignore[arg-type]
+        batches[engines.batch_key(env, cohort, "numba")].append((cohort, members))
     names = tables.score_names(env)
-    values = np.empty((*keys.shape, len(names) * len(env.splits), len(MEASURES)), np.float32)
+    values = np.empty((*keys.shape, len(names) * len(env.splits), len(measured)), np.float32)
     epochs = np.empty(keys.shape)
     for batch in batches.values():
-        outcome = train_cohorts(env, [cohort for cohort, _ in batch], workers=workers)
+        outcome = engines.train(env, [cohort for cohort, _ in batch], workers=workers)
         members = [i for _, each in batch for i in each]
         values[members] = outcome.values[outcome.last].reshape(len(members), *values.shape[1:])
         epochs[members] = outcome.epoch[outcome.last].reshape(-1, lives)
     flat = values.reshape(-1, *values.shape[2:])
-    measures = tables.totals(env, flat) | {f"sse_{name}": flat[:, i, 0].astype(float) for i, name in enumerate(names)}
+    measures = tables.totals(env, flat, measured)
+    for measure in ("sse", "accuracy"):
+        measures |= {
+            f"{measure}_{task}": flat[:, i, MEASURES.index(measure)].astype(float) for i, task in enumerate(names)
+        }
     measures["epochs"] = epochs.ravel()
     table = measures | {name: trait.repeat(lives) for name, trait in brood.traits.items()}
     errors = fitness(search, table)
@@ -82,7 +84,8 @@ def live(search: Search, world: World, brood: Brood, keys: np.ndarray, workers: 
 def fitness(search: Search, lives: Columns) -> np.ndarray:
     """The error of each life."""
     if isinstance(search.fitness, str):
-        return lives[checks.one_of("fitness", search.fitness, lives)]
+        values = lives[checks.one_of("fitness", search.fitness, lives)]
+        return 1 - values if search.fitness.removeprefix("test_").partition("_")[0] == "accuracy" else values
     errors = np.asarray(search.fitness(pd.DataFrame(lives)), float)
     if errors.shape != lives["sse"].shape:
         raise InputError(

@@ -11,8 +11,8 @@ import pandas as pd
 
 from curricula import Environment, checks
 from evolve import champions, plots
-from evolve.checkpoints import Checkpoint, joined
-from evolve.generations import Generation, Runs
+from evolve.checkpoints import Checkpoint
+from evolve.generations import Generation, Runs, State
 from evolve.settings import Search
 from simnet.engines.costs import check_memory
 
@@ -28,6 +28,13 @@ class Evolution:
     last: Generation
     generations: pd.DataFrame
     """One row per run and generation."""
+
+    @staticmethod
+    def of(runs: Runs, state: State) -> "Evolution":
+        """The result of runs that have come so far."""
+        return Evolution(
+            runs, state.last, pd.DataFrame(state.rows).sort_values(["replication", "generation"], ignore_index=True)
+        )
 
     @cached_property
     def champions(self) -> list[champions.Champion]:
@@ -80,25 +87,21 @@ def run(
     search = Search() if search is None else search
     checks.kinds("evolve.run", env=(env, Environment), search=(search, Search), progress=(progress or print, Callable))
     check_memory(checks.integer("replications", replications, 1) * bytes_per_run(env, search), "lower population")
-    runs, history = Runs(env, search, checks.integer("seed", seed, 0, 2**128), range(replications), workers), []
-    file, last = Checkpoint(checkpoint, runs) if checkpoint else None, None
-    if file and os.path.exists(file.path):
-        last, rows = file.load()
-        history.append(rows)
-    saved, saved_at = last, time.monotonic()
+    seed = checks.integer("seed", seed, 0, 2**128)
+    file = Checkpoint(checkpoint, env, search, seed, replications) if checkpoint else None
+    runs = Runs(env, file.search if file else search, seed, range(replications), workers)
+    state, saved_at = file.state if file else None, time.monotonic()
     try:
-        while last is None or last.number + 1 < search.generations:
-            following, rows = runs.advance(last)
-            last, history = following, [*history, rows]
+        for state in runs.evolve(state, search.generations):  # noqa: B020
             if file:
-                file.note_lives()
+                file.note(runs.lives)
             if file and time.monotonic() - saved_at > _SAVE_EVERY:
-                file.save(last, joined(history))
-                saved, saved_at = last, time.monotonic()
+                file.save(state)
+                saved_at = time.monotonic()
             if progress:
-                progress(last.number + 1)
+                progress(state.last.number + 1)
     finally:
-        if file and last is not None and last is not saved:
-            file.save(last, joined(history))
-    table = pd.DataFrame(joined(history)).sort_values(["replication", "generation"], ignore_index=True)
-    return Evolution(runs, last, table)
+        if file and state:
+            file.save(state)
+    assert state
+    return Evolution.of(runs, state)

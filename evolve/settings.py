@@ -7,7 +7,7 @@ from typing import Any
 import simnet
 from curricula import Curriculum, InputError, Phase, checks, simultaneous
 from evolve.genes import Allocation, Gene, Learning, Schedule, Weights
-from simnet.training import suits_numba
+from simnet.plugins import FITNESSES
 
 SELECTIONS = ("truncation", "tournament", "nsga2", "random")
 
@@ -20,15 +20,15 @@ class Search:
     individuals), "nsga2" (error against connections) or "random" (a control).
     `elite` of the best pass on unchanged. Like everyone else they live again, so a lucky score does not last.
     `crossover` is the chance that a pair of offspring exchange the tails of their genes.
-    `fitness` is the error to make small: a measure's name, or a function from a table of lives to a number for each.
-    It is averaged over `lives`. A champion is picked on `trials` fresh lives, and judged on as many more.
+    `fitness` is the error to make small: a measure's or a plug-in's name, or a function from a table of lives to a
+    number for each. An accuracy stands for 1 less that accuracy. It is averaged over `lives`. A champion is picked on `trials` fresh lives, and judged on as many more.
     """
 
     genes: Sequence[Gene] = (Allocation(),)
     _: KW_ONLY
     architecture: simnet.Architecture = field(default=simnet.nonmodular(18))
     curriculum: Curriculum = field(default=simultaneous(epochs=100))
-    rule: simnet.Backprop = field(default=simnet.Backprop())
+    rule: simnet.Rule = field(default=simnet.Backprop())
     population: int = 100
     generations: int = 100
     selection: str = "truncation"
@@ -45,11 +45,12 @@ class Search:
         if not genes or not all(isinstance(each, Gene) for each in genes) or len(set(map(type, genes))) < len(genes):
             raise InputError("genes must list at least one kind of gene, and each kind once")
         curriculum = self.curriculum if isinstance(self.curriculum, Curriculum) else Curriculum(self.curriculum)
-        checks.kinds("evolve.Search", fitness=(self.fitness, str | Callable))
+        checks.kinds("evolve.Search", fitness=(self.fitness, str | Callable), rule=(self.rule, simnet.Rule))
         checks.one_of("selection", self.selection, SELECTIONS)
         checks.settle(
             self,
             genes=genes,
+            fitness=FITNESSES.parts.get(self.fitness, self.fitness) if isinstance(self.fitness, str) else self.fitness,
             curriculum=curriculum,
             population=checks.integer("population", self.population, 8 if self.selection == "nsga2" else 2),
             survivors=checks.number("survivors", self.survivors, 1e-9, 1),
@@ -60,8 +61,8 @@ class Search:
                 for name in ("generations", "tournament", "lives", "trials")
             },
         )
-        if not suits_numba(self.architecture, self.rule):
-            raise InputError("evolution runs on the Numba engine: use Backprop and a dense, logistic architecture")
+        if not getattr(self.architecture, "dense", None) or self.architecture.control_biases:
+            raise InputError("evolution runs on the Numba engine: use a dense architecture, without control_biases")
         if any(phase.add_units for phase in curriculum):
             raise InputError("add_units cannot be used in evolution: give the architecture its full size")
         if any(isinstance(each, Learning | Schedule) for each in genes) and not (self.learns and curriculum.epochs):

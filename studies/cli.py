@@ -19,6 +19,23 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        import importlib.metadata
+
+        print(f"simnet-curricula {importlib.metadata.version('simnet-curricula')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command("list")
 def list_studies() -> None:
     """List the built-in studies."""
@@ -57,6 +74,12 @@ def run(
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as learning.rate=0.2.")
     ] = None,
+    plugins: Annotated[
+        list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Run this file of your own parts first.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Run part of the study. A later run adds the rest.")
+    ] = None,
     device: Annotated[
         str | None, typer.Option(metavar="cpu|cuda", help="For the PyTorch engine. Default: a GPU if any.")
     ] = None,
@@ -69,20 +92,27 @@ def run(
     from studies.execution import running
     from studies.spec.study import read
 
-    parsed = read(study, replications=replications, seed=seed, set=dict(map(_change, changes or [])))
+    parsed = read(
+        study, replications=replications, seed=seed, set=dict(map(_change, changes or [])), plugins=plugins or ()
+    )
+    levels: dict[str, list[Any]] = {}
+    for factor, level in (_change(each, "--only needs FACTOR=LEVEL") for each in only or []):
+        levels.setdefault(factor, []).extend(level if isinstance(level, list) else [level])
     stored = any(Path(study, name).exists() for name in ("provenance.json", "units"))
     out = out or (Path(study) if stored else running.default_folder(parsed))
     with terminal.Progress(parsed) as watcher:
-        results = running.run(parsed, out, workers=workers, device=device, scheduler=scheduler, watcher=watcher)
+        results = running.run(
+            parsed, out, only=levels, workers=workers, device=device, scheduler=scheduler, watcher=watcher
+        )
     terminal.show(results)
 
 
-def _change(text: str) -> tuple[str, Any]:
+def _change(text: str, usage: str = "--set needs KEY=VALUE, such as learning.rate=0.2") -> tuple[str, Any]:
     from curricula import InputError
 
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not key:
-        raise InputError(f"--set needs KEY=VALUE, such as learning.rate=0.2, not {text!r}")
+        raise InputError(f"{usage}, not {text!r}")
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:

@@ -43,3 +43,15 @@ def study(**changes):
         "architectures": {"shared": {"hidden": 18}, "split": {"modules": {"what": 14, "where": 4}}},
         "curricula": {"together": [{"epochs": 12}], "in-turn": {"sequential": ["what", "where"], "epochs": [5, 7]}},
     } | changes
+
+
+def with_plug_ins():
+    """A study that uses the parts in lab.py."""
+    return study(
+        environment={"name": "parity", "bits": 4},
+        architectures={"a": {"hidden": 5, "activation": "softsign"}},
+        curricula={"c": [{"epochs": 3}, {"epochs": 3, "learning": {"tether": 0.1}}]},
+        learning={"method": "rmsprop", "rate": 0.01, "decay": [0.5, 0.9], "loss": "log_cosh"},
+        measures=["bias"],
+        diagnostics=["liveliness"],
+    )

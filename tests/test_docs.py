@@ -6,6 +6,8 @@ download or an install, and are not.
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -35,6 +37,28 @@ def test_examples_run(page, tmp_path, monkeypatch):
             for program, *arguments in map(shlex.split, text.splitlines()):
                 done = simnet(*arguments)
                 assert program == "simnet" and done.returncode == 0, done.stderr
+
+
+def test_examples_in_docstrings_run():
+    """In a process of its own, since some of them register parts."""
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--doctest-modules",
+            "simnet",
+            "--ignore-glob=*/torch/*",
+            "--ignore-glob=*/stacks/*",
+            "-p",
+            "no:cacheprovider",
+        ],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -35,6 +35,7 @@ class CuedEnvironment(Environment):
         measured: int | None = None,
     ) -> None:
         self.inputs, self.input_names = checks.matrix("inputs", inputs), column_names(inputs)
+        self.input_shape = np.shape(inputs)[1:] or (1,)
         self.features = self._encode("features", features)
         for name, values in self.features.items():
             if values.min() < 0 or values.max() > 1:
@@ -83,7 +84,7 @@ class CuedEnvironment(Environment):
                 raise InputError(f"these tasks make more than {MAX_CONTEXTS:,} contexts: lower max_arity")
         return tuple(contexts)
 
-    def _code_targets(self, scale: bool | None) -> tuple[np.ndarray, Scale]:
+    def _code_targets(self, scale: bool | None, squashed: bool) -> tuple[np.ndarray, Scale]:
         binary = all(((rows == 0) | (rows == 1)).all() for rows in np.array_split(self.answers, 64))
         return np.full(self.n_outputs, binary), Scale.none(self.n_outputs)
 
@@ -108,7 +109,7 @@ class Routing(CuedEnvironment):
     ) -> None:
         super().__init__(inputs, dict.fromkeys(checks.names("images", images)), responses, **options)
 
-    def scaled(self, scale: bool | None) -> Environment:
+    def scaled(self, scale: bool | None, centred: bool = True, squashed: bool = True) -> Environment:
         return self
 
     def __getstate__(self) -> dict[str, Any]:

@@ -50,6 +50,8 @@ class Environment:
         measured: int | None = None,
     ) -> None:
         self.inputs, self.input_names = checks.matrix("inputs", inputs), column_names(inputs)
+        self.input_shape = np.shape(inputs)[1:] or (1,)
+        """One pattern's, as it was given."""
         self.targets = self._encode("targets", targets)
         self.features = self.targets
         self.tasks = tuple(self.targets)
@@ -119,21 +121,21 @@ class Environment:
             for name, labels in test.labels.items():
                 if labels != self.labels.get(name, labels):
                     raise InputError(f"test must use the same labels for {name!r}: {self.labels[name]}")
-        self.binary, target_scale = self._code_targets(False)
+        self.binary, target_scale = self._code_targets(False, True)
         self._take_scales(Scale.none(self.n_inputs), target_scale)
         for held_out in self.splits:
             for score in self.scores(held_out):
                 if not len(score.rows):
                     raise InputError(f"measured={measured} leaves task {score.name!r} without a pattern")
 
-    def _code_targets(self, scale: bool | None) -> tuple[np.ndarray, Scale]:
+    def _code_targets(self, scale: bool | None, squashed: bool) -> tuple[np.ndarray, Scale]:
         """Which outputs are 0/1, and every output's scale."""
         binary, result = np.zeros(self.n_outputs, bool), Scale.none(self.n_outputs)
         for group, columns in self.groups.items():
             tasks = [task for task in self.tasks if self.group_of[task] == group]
             stacked = np.concatenate([self.targets[task][self.items[task]] for task in tasks])
             binary[columns] = ((stacked == 0) | (stacked == 1)).all()
-            result.offset[columns], result.span[columns] = coding.target_scale(stacked, scale)
+            result.offset[columns], result.span[columns] = coding.target_scale(stacked, scale, squashed)
         return binary, result
 
     def _take_scales(self, inputs: Scale, targets: Scale) -> None:
@@ -141,15 +143,19 @@ class Environment:
         self.input_scale, self.target_scale = inputs, targets
         self.stimuli = inputs.activities(self.inputs)
         self.test = self.test and self.test.rescaled(inputs, targets)
-        self._scaled: dict[bool | None, Environment] = {}
-        for name in ("digest", "inputs_on", "input_power", "constant_sse"):
+        self._scaled: dict[tuple[bool | None, ...], Environment] = {}
+        for name in ("digest", "inputs_on", "input_power", "target_variation"):
             self.__dict__.pop(name, None)
 
-    def scaled(self, scale: bool | None) -> "Environment":
-        """The same patterns, on the scales that this setting of a rule's `scale` gives them."""
-        if scale not in self._scaled:
-            self._scaled[scale] = self.rescaled(coding.input_scale(self.inputs, scale), self._code_targets(scale)[1])
-        return self._scaled[scale]
+    def scaled(self, scale: bool | None, centred: bool = True, squashed: bool = True) -> "Environment":
+        """The same patterns, on the scales that this setting of a rule's `scale` gives them.
+
+        Only `centred` inputs lose their means. `squashed` targets are brought within a logistic unit's reach.
+        """
+        if (key := (scale, centred, squashed)) not in self._scaled:
+            inputs = coding.input_scale(self.inputs, scale, centred)
+            self._scaled[key] = self.rescaled(inputs, self._code_targets(scale, squashed)[1])
+        return self._scaled[key]
 
     def rescaled(self, inputs: Scale, targets: Scale) -> "Environment":
         """The same patterns on other scales, such as those on which some networks have already learned."""
@@ -241,11 +247,21 @@ class Environment:
         return float(np.einsum("pi,pi->p", self.stimuli, self.stimuli).mean(dtype=float))
 
     @cached_property
-    def constant_sse(self) -> np.ndarray:
-        """Each score's SSE under the best answer that ignores the input."""
-        spread = np.where(self.binary, coding.ON - coding.OFF, 1)
-        wanted = ((self.wanted(each.context, each.rows) * spread)[:, each.columns] for each in self.scores())
-        return np.array([len(each) * each.var(0).sum() / 2 for each in wanted])
+    def target_variation(self) -> np.ndarray:
+        """For each score, the sum of its targets' squared distances from their means."""
+        wanted = (self.wanted(each.context, each.rows)[:, each.columns] for each in self.scores())
+        return np.array([len(each) * each.var(0, dtype=float).sum() for each in wanted])
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The response groups in which every task's answer is one of several classes."""
+        others = set()
+        for task, group in self.group_of.items():
+            columns = self.groups[group]
+            rows = self.targets[task][self.items[task]] if self.binary[columns].all() else np.zeros((1, 1))
+            if rows.shape[1] < 2 or (rows.sum(1) != 1).any():
+                others.add(group)
+        return tuple(group for group in self.groups if group not in others)
 
     @cached_property
     def complete(self) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from curricula.checks import InputError
-from curricula.files.sheets import GROUPED, POSITIONS, Sheet, fold, matches, number, written
+from curricula.files.sheets import GROUPED, POSITIONS, Sheet, bare, fold, matches, number, written
 
 MAX_BYTES = 256 * 2**20
 _HEAD = 200
@@ -24,7 +24,7 @@ _EMERGENT = re.compile(r"[%#|](?P<layer>[^\[<]+)\[\d+:(?P<index>[\d,]+)\](?:<.*>
 _ARFF, _LENS, _FANN = (
     r"^@(?i:relation)\s",
     r"(^|\s)[IB]:\s[^;]*\s[TB]:\s[^;]*;",
-    r"\A\d+ \d+ \d+ *\n(?!(\S+ \S+ \S+\n){2})",
+    r"\A\d+ \d+ \d+ *\n(?!( *\S+ +\S+ +\S+ *\n){2})",
 )
 
 
@@ -72,7 +72,7 @@ def _read_arrays(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
     tables = {name: pd.DataFrame(each.reshape(len(each), -1)) for name, each in arrays.items() if np.ndim(each)}
     for name, table in tables.items():
         table.columns = [f"{name}[{i}]" if name else str(i + 1) for i in table] if table.shape[1] > 1 else [name]
-    named = [each for each in tables.values() if any(matches(w, list(map(fold, each))) for w in wanted)]
+    named = [each for each in tables.values() if any(matches(w, list(map(bare, each))) for w in wanted)]
     chosen = list(tables.values()) if not named or any(map(POSITIONS.fullmatch, wanted)) else named
     if len(set(map(len, chosen))) != 1:
         lengths = {name: len(each) for name, each in tables.items()}
@@ -92,14 +92,14 @@ def _read_workbook(path: Path, wanted: Sequence[str]) -> bytes:
 
 def _find_table(head: list[str], wanted: Sequence[str]) -> tuple[tuple[int, bool], int, str, list[list[str]]]:
     """How well the best place fits, the line after its first row, its separator, and its first rows."""
-    lines = [re.sub(r"^[#%] +", "", line) for line in head]
     best: Any = ((-1, False), 0, ",", [])
-    for at in range(min(len(lines), 50)):
-        for separator in (each for each in "\t;|, " if each in lines[at].strip()):
-            reader = csv.reader(lines[at:], delimiter=separator, skipinitialspace=True)
+    spaced = [re.sub(r"^ *([#%]+|//) | +$", "", line) for line in head]
+    for at in (at for at, line in enumerate(head[:50]) if line.strip()):
+        for separator in [each for each in "\t;|, " if each in head[at].strip()] or ",":
+            reader = csv.reader((spaced if separator == " " else head)[at:], delimiter=separator, skipinitialspace=True)
             first, end = next(reader), at + reader.line_num
             below = list(itertools.islice((row for row in reader if "".join(row).strip()), 2))
-            names = [fold(_name(cell)) if np.isnan(number(cell)) else "number" for cell in first]
+            names = [bare(_name(cell)) if np.isnan(number(cell)) else "number" for cell in first]
             found = sum(any(names[i] for i in matches(each, names)) or each in first for each in wanted[:20])
             fit = (found, bool(below) and len(below[0]) > 1 and 0 <= len(below[0]) - len(first) <= 1)
             best = (fit, end, separator, [first, *below]) if fit > best[0] else best
@@ -109,16 +109,21 @@ def _find_table(head: list[str], wanted: Sequence[str]) -> tuple[tuple[int, bool
 
 
 def _is_header(source: str, first: list[str], second: list[str], wanted: Sequence[str]) -> bool:
-    """It is if it has words above numbers, is named in `wanted`, or counts the columns as pandas does."""
+    """It is if it has a wanted name, has only words above numbers, or counts the columns as pandas does."""
     upper, lower = (np.array([number(cell) for cell in row if cell.strip()]) for row in (first, second))
-    numbers = [end for each in wanted if POSITIONS.fullmatch(each) for end in each.split("-")]
-    if len(numbers) >= len(wanted) and np.isnan(lower).all():
-        raise InputError(f"{source} holds only words, so its first row may be a header: give its columns names")
-    named = {*numbers} <= {*first} and not all(1 <= int(each) <= len(first) for each in numbers)
-    words = np.isnan(upper).sum() > np.isnan(lower).sum() or any(
-        fold(each) in map(fold, first) for each in wanted if each not in numbers
-    )
-    return words or named or np.isnan(upper).all() or (len(upper) > 3 and (np.diff(upper) == 1).all())
+    numbers = {end for each in wanted if POSITIONS.fullmatch(each) for end in each.split("-")}
+    named = any(bare(each) in map(bare, first) for each in wanted if not POSITIONS.fullmatch(each))
+    named |= numbers <= {*first} and not all(1 <= int(each) <= len(first) for each in numbers)
+    counts = len(upper) > 2 and upper[0] in (0, 1) and (np.diff(upper) == 1).all()
+    if (
+        named
+        or (np.isnan(upper).all() and not (numbers and np.isnan(lower).all()))
+        or (counts and upper[0] == 0 and len(first) > 3)
+    ):
+        return True
+    if counts or np.isnan(upper).all() or np.isnan(upper).sum() > np.isnan(lower).sum():
+        raise InputError(f"{source}: its first row, {first[:6]}, may be a header or a pattern: give the columns names")
+    return False
 
 
 def _read_text(source: str, data: bytes, wanted: Sequence[str], as_text: Sequence[str]) -> Sheet:
@@ -129,17 +134,17 @@ def _read_text(source: str, data: bytes, wanted: Sequence[str], as_text: Sequenc
     _, start, separator, rows = _find_table(head, wanted)
     if len(rows) < 2:
         raise InputError(f"{source} is empty, or has no patterns in columns below its header")
-    if _is_header(source, header := rows[0], rows[1], wanted):  # joined files repeat it
-        repeat = head[start - 1].encode()
-        if data.find(repeat, offset := sum(map(len, raw[:start]))) > 0:
-            data = data[:offset] + re.sub(b"(?m)^(\xef\xbb\xbf)?" + re.escape(repeat), b"\n", data[offset:])
-    else:
+    if not _is_header(source, header := rows[0], rows[1], wanted):
         start, header = start - 1, [str(i + 1) * bool(cell) for i, cell in enumerate(header)]
     body, sample = io.BytesIO(data), "".join(head[start:])
     body.seek(sum(map(len, raw[:start])))
-    if all(len(row) == len(header) + 1 for row in rows[1:]) and _has_row_names(source, sample, rows[1:]):
+    if all(len(row) == len(header) + 1 for row in rows[1:]) and _has_row_names(
+        source, sample.lstrip().partition("\n")[0], rows[1:], separator
+    ):
         header = ["", *header]
-    plain = "".join(each for each in re.findall(r"[\d.,]*\d", sample[:50_000]) if not GROUPED.fullmatch(each))
+    plain = "".join(
+        each for each in re.findall(r"(?<![\d.,])\d*[.,]\d+(?![\d.,])", sample[:50_000]) if not GROUPED.fullmatch(each)
+    )
     decimal = "," if separator != "," and "." not in plain and ("," in plain or separator == ";") else "."
     names = list(map(_name, header))
     spelled = [*as_text, *(each for each in wanted if "*" not in each and len(data) < 2**20)]  # text is slow to read
@@ -147,9 +152,9 @@ def _read_text(source: str, data: bytes, wanted: Sequence[str], as_text: Sequenc
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # a stray word is named later
             table = pd.read_csv(
                 body, sep=r"\s+" if separator == " " else separator, decimal=decimal,
-                dtype={i: object for each in spelled for i in matches(each, list(map(fold, names)))},
-                names=range(max(map(len, rows)) + 1), skipinitialspace=True, skip_blank_lines=False,
-                keep_default_na=False, na_values=[""],
+                dtype={i: object for each in spelled for i in matches(each, list(map(bare, names)))},
+                names=range(max(map(len, rows)) + 8), skipinitialspace=True, skip_blank_lines=False,
+                keep_default_na=False, na_values=["", "\t"],
             )  # fmt: skip
     except pd.errors.ParserError as error:
         row = int(re.findall(r"(?:line|row) (\d+)", str(error))[0]) + start
@@ -160,20 +165,28 @@ def _read_text(source: str, data: bytes, wanted: Sequence[str], as_text: Sequenc
     return Sheet(source, table.iloc[:, : len(names)].set_axis(names, axis=1).iloc[:, _emergent_order(header)], decimal)
 
 
-def _has_row_names(source: str, body: str, rows: list[list[str]]) -> bool:
+def _has_row_names(source: str, line: str, rows: list[list[str]], separator: str) -> bool:
     """R's `write.table` puts a name before each row, and none in the header. Other programs add a last separator."""
-    like_r = all(row[-1].strip() for row in rows) or body.lstrip().startswith('"')
-    if not like_r and all(row[0].isdigit() for row in rows) and int(rows[0][0]) < int(rows[-1][0]) > 1:
-        raise InputError(f"{source}: the header is a cell short. If the first column numbers the rows, give it a name")
-    return like_r
+    names, quoted, filled = [row[0] for row in rows], line.startswith('"'), all(row[-1].strip() for row in rows)
+    if len({*names}) < len(names) or not all(each.isdigit() or np.isnan(number(each)) for each in names):
+        return False
+    if (
+        (quoted or separator != ",")
+        if filled
+        else (quoted and names[0].isdigit() and line.count('"') < 2 * len(rows[0]) - 2)
+    ):
+        return True
+    if filled or quoted or separator not in ",;" or names == ["1", "2"]:
+        raise InputError(
+            f"{source}: the header is a cell short, so its names may start at column 1 or 2: name them all"
+        )
+    return False
 
 
 def _check_rows(source: str, table: pd.DataFrame, width: int, separator: str) -> None:
     causes = [(table.iloc[:, width:].notna().any(axis=1), f"has more cells than the header's {width}")]
     for _, column in table.select_dtypes(exclude=["number", "bool"]).items():
-        joined = [
-            cell for cell in column.unique() if 0 < str(cell).count("\n") * (width - 1) <= str(cell).count(separator)
-        ]
+        joined = [cell for cell in column.unique() if "\n" in str(cell) and cell[0] in f"\n{separator}"]
         causes.append((column.isin(joined), "has a quotation or ditto mark that swallows the next rows: remove it"))
         if fold(last := column.iloc[-1]) in ("total", "totals", "grand total", "sum") and (column == last).sum() == 1:
             causes.append((column == last, "looks like totals: delete it, or move it up if it is a pattern"))
@@ -183,9 +196,9 @@ def _check_rows(source: str, table: pd.DataFrame, width: int, separator: str) ->
 
 
 def _name(cell: str) -> str:
-    """emergent's `%Input[2:0,3]<2:5,5>` becomes `Input[0,3]`, and its `$Name` becomes `Name`."""
+    """emergent's `%Input[2:0,3]<2:5,5>` becomes `Input[0,3]`."""
     match = _EMERGENT.fullmatch(cell := cell.strip())
-    return f"{match['layer']}[{match['index']}]" if match else re.sub(r"^[$%#](?=\w+$)", "", cell)
+    return f"{match['layer']}[{match['index']}]" if match else cell
 
 
 def _emergent_order(header: Sequence[str]) -> list[int]:

@@ -11,7 +11,7 @@ from curricula import checks, coding
 from curricula.checks import InputError
 from curricula.environments.environment import Environment
 from curricula.files.formats import read_sheet
-from curricula.files.sheets import Sheet, fold, number, written
+from curricula.files.sheets import Sheet, bare, fold, number, written
 
 _INDEX = re.compile(r"index|level_\d|unnamed: \d+|id|x|rownames|row")
 Block = tuple[Sheet, tuple[str, ...], np.ndarray, bool]
@@ -86,7 +86,7 @@ class _Tables:
     def _declared(self, columns: Sequence[str]) -> set[str]:
         """Their names, each from the first table that has it."""
         sheets = [self._sheet(spec["file"]) for spec in self.specs.values()]
-        return {name for c in columns for name in max(sheets, key=lambda s: fold(c) in s.names).select([c])}
+        return {name for c in columns for name in max(sheets, key=lambda s: bare(c) in s.names).select([c])}
 
     def _pick(self, sheet: Sheet, wanted: Mapping[str, Any], every: bool = True) -> np.ndarray:
         """The rows with these values. With `every`, a value that no row has is taken for a slip."""
@@ -111,8 +111,11 @@ class _Tables:
         if not rows.any():
             raise InputError(f"{sheet.source}: no {'held-out' if held_out else 'training'} row fits task {task!r}")
         targets = {} if self.specs[task]["columns"] == self.inputs else sheet.select(self.specs[task]["columns"])
-        for name, column in sheet.select([each for each in self.inputs if "*" in each]).items():
-            if name in targets or (_INDEX.fullmatch(name) and sheet.table.iloc[:, column].dtype.kind in "iu"):
+        for name, column in sheet.select([each for each in self.inputs if {"*", "?"} & {*each}]).items():
+            cells = sheet.table.iloc[:, column] if _INDEX.fullmatch(name) else None
+            if name in targets or (
+                cells is not None and cells.dtype.kind in "iu" and (name == "index" or cells.is_unique)
+            ):
                 what = f"a target of {task!r}" if name in targets else "which looks like row numbers"
                 raise InputError(f"{sheet.source}: inputs also matches {name!r}, {what}: narrow the pattern")
         self.rows[held_out, sheet][task] = rows

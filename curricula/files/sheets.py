@@ -1,6 +1,7 @@
 """A table's columns, found by name and read as numbers or as labels."""
 
 import fnmatch
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -33,6 +34,11 @@ def fold(cell: Any) -> str:
     return unicodedata.normalize("NFKC", written(cell)).casefold()
 
 
+def bare(name: Any) -> str:
+    """A column's folded name, without the mark that NumPy, MATLAB or emergent put before it."""
+    return re.sub(r"^([#%$]+|//) ?(?=\w)", "", fold(name))
+
+
 def number(cell: Any) -> float:
     """What a cell says, or NaN."""
     match = _NUMBER.fullmatch(text := fold(cell).replace("\N{MINUS SIGN}", "-").replace(",", "."))
@@ -40,8 +46,8 @@ def number(cell: Any) -> float:
 
 
 def matches(pattern: str, names: Sequence[str]) -> list[int]:
-    """Which of a table's folded `names` a name, a layer or array, a `*` pattern or a range of numbers stands for."""
-    pattern = fold(pattern)
+    """Which of a table's `bare` names a name, a layer or array, a `*` pattern or a range of numbers stands for."""
+    pattern = bare(pattern)
     found = [i for i, name in enumerate(names) if name == pattern or name.startswith(pattern + "[")]
     if not found and (ends := POSITIONS.fullmatch(pattern)):
         numbers = names if "".join(names).isdigit() else [str(i + 1) for i in range(len(names))]
@@ -55,7 +61,17 @@ class Sheet:
 
     def __init__(self, source: str, table: pd.DataFrame, decimal: str = ".") -> None:
         self.source, self.table, self.decimal = source, table, decimal
-        self.names = [fold(name) for name in table.columns]
+        self.names = [bare(name) for name in table.columns]
+        repeats = table
+        for at, name in itertools.takewhile(
+            lambda _: len(repeats), (each for each in enumerate(self.names) if each[1])
+        ):
+            cells = repeats.iloc[:, at]
+            repeats = repeats[
+                cells.isin([] if cells.dtype.kind in "biuf" else [c for c in cells.unique() if bare(c) == name])
+            ]
+        if len(repeats) and not "".join(self.names).isdigit():
+            raise InputError(f"{source}: row {repeats.index[0]} repeats the header: delete it, or rename a column")
 
     def select(self, wanted: Sequence[str]) -> dict[str, int]:
         """The names and places of the columns that are `wanted`."""
@@ -92,7 +108,7 @@ class Sheet:
     def labels(self, column: int, rows: np.ndarray, declared: bool, seen: dict[str, str]) -> np.ndarray:
         """Each row's label: as it stands if `declared`, and otherwise folded. `seen` gathers those spellings."""
         words = self.words(column, rows)
-        cases = {(word.islower(), word.isupper()) for word in words if declared}
+        cases = {(word.islower(), word.isupper()) for word in (*words, *["."] * bool(words)) if declared}
 
         def fault(cell: str) -> str:
             if fold(cell) in _HOLE_OR_WORD and (cell.islower(), cell.isupper()) not in cases:

@@ -11,11 +11,14 @@ from simnet.diagnostics.activity import (
     signal_degradation,
 )
 from simnet.diagnostics.capacity import predicted_capacity, shared_representations
-from simnet.diagnostics.table import NAMES, Diagnostics, diagnose
+from simnet.diagnostics.case import Case
+from simnet.diagnostics.catalogue import NAMES
+from simnet.diagnostics.table import Diagnostics, diagnose
 from simnet.diagnostics.transfer import backward_transfer, forgetting, forward_transfer, savings
 
 __all__ = [
     "NAMES",
+    "Case",
     "Diagnostics",
     "Encoding",
     "backward_transfer",

@@ -9,8 +9,7 @@ import numpy as np
 
 from curricula import Environment
 from simnet.learning.rules import Rule
-from simnet.model.measures import bounds
-from simnet.model.models import Activity
+from simnet.model.base import Activity
 from simnet.model.networks import Networks
 
 MOST_PAIRS = 45
@@ -58,7 +57,11 @@ class Probe:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """Some networks at one moment."""
+    """Some networks at one moment, as a diagnostic gets them.
+
+    `env` is the environment, and `networks` are the `Networks`. `trained` and `tested` have their `hidden` layers and
+    `outputs`, each as (network, context, pattern, unit). `hidden` is short for the commonest of those.
+    """
 
     probe: Probe
     networks: Networks
@@ -79,7 +82,8 @@ class Case:
 
     def limits(self, context: int) -> tuple[np.ndarray, ...]:
         """The bounds of no error, on the training patterns."""
-        return bounds(self.env, self.wanted(context, False), True, self.rule.targets)
+        output = self.networks.model.output
+        return output.limits(self.env, self.wanted(context, False), True, output.measured(self.rule.targets))
 
     @cached_property
     def trained(self) -> Activity:
@@ -90,6 +94,12 @@ class Case:
     def tested(self) -> Activity:
         """Activity on the held-out patterns, if there are any, in every context."""
         return self.trained if self.env.test is None else self.networks.activity(self.stimuli(True), self.env.controls)
+
+    @property
+    def hidden(self) -> np.ndarray:
+        """The last hidden layer on the training patterns, as (network, pattern, unit). Contexts follow one another."""
+        layer = self.trained.hidden[-1]
+        return layer.reshape(len(layer), -1, layer.shape[-1])
 
     def task_sse(self, outputs: np.ndarray) -> np.ndarray:
         """(network, task), from the outputs (network, context, pattern, output) in the contexts of `alone`."""
@@ -110,7 +120,7 @@ class Case:
     @cached_property
     def skill(self) -> np.ndarray:
         """(network, task): the share of a constant answer's SSE that a network has removed, from 0 to 1."""
-        constant = self.env.constant_sse[self.alone if self.env.cued else slice(None)]
+        constant = self.networks.model.output.constant_sse(self.env)[self.alone if self.env.cued else slice(None)]
         sse = self.task_sse(self.trained.outputs[:, sorted(set(self.alone))])
         return (1 - sse / np.where(constant > 0, constant, np.nan)).clip(0, 1)
 

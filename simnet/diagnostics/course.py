@@ -4,6 +4,7 @@ import numpy as np
 
 from simnet.diagnostics import transfer
 from simnet.diagnostics.case import Absent, Findings
+from simnet.model.measures import MEASURES
 from simnet.results.run import Run
 
 _NEEDS = {
@@ -11,20 +12,22 @@ _NEEDS = {
     "backward_transfer": "no task is first taught before the last phase",
     "forward_transfer": "no task is first taught after the first phase",
 }
-NAMES = (*_NEEDS, "savings")
+NAMES = (*_NEEDS, "savings", *(f"accuracy_{name}" for name in _NEEDS))
 
 
 def course(run: Run) -> Findings:
+    """Forgetting and transfer, in SSE and in accuracy, and savings."""
     outcome, taught = run.outcome, np.array([stage.taught for stage in run.stages])
-    errors = np.full((len(run.cohort), *taught.shape), np.nan)
-    errors[outcome.network[outcome.ends], outcome.phase[outcome.ends]] = outcome.values[
-        outcome.ends, : taught.shape[1], 0
-    ]
+    values = np.full((len(run.cohort), *taught.shape, len(outcome.measures)), np.nan)
+    values[outcome.network[outcome.ends], outcome.phase[outcome.ends]] = outcome.values[outcome.ends, : taught.shape[1]]
     found: Findings = {}
     for name, reason in _NEEDS.items():
         function = getattr(transfer, name)
         applies = np.isfinite(function(np.zeros(taught.shape), taught)).any()
-        found[name] = function(errors, taught) if applies else Absent(reason)
+        for prefix, errors in (("", values[..., 0]), ("accuracy_", 1 - values[..., MEASURES.index("accuracy")])):
+            found[prefix + name] = function(errors, taught) if applies else Absent(reason)
+        if applies and not run.env.binary.any():
+            found[f"accuracy_{name}"] = Absent("no task has classes or 0/1 targets")
     return found | {"savings": _savings(run, taught)}
 
 
@@ -40,7 +43,7 @@ def _savings(run: Run, taught: np.ndarray) -> np.ndarray | Absent:
         own = run.outcome.between(network, network + 1)
         timed = np.flatnonzero(np.diff(own.epoch, prepend=-1))  # a phase of no epochs adds a record but no time
         for task, phases in enumerate(turns):
-            if len(phases) == 4:
+            if len(phases) == 4 and phases[-1] <= len(own.ends):
                 edges = own.ends[phases - 1].reshape(2, 2)
                 curves = [own.values[[a, *timed[(timed > a) & (timed <= b)]], task, 0] for a, b in edges]
                 result[network, task] = transfer.savings(*curves)

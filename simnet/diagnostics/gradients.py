@@ -6,7 +6,9 @@ import numpy as np
 
 from simnet.diagnostics.activity import mean_of_known, ratio
 from simnet.diagnostics.case import Absent, Case, Findings
-from simnet.model.models import Dense
+from simnet.formulas import NUMPY
+from simnet.model.dense import Dense
+from simnet.model.messages import Messages
 from simnet.runtime.compiling import entry
 
 _NOT_DENSE = Absent("error messages are worked out for dense networks only")
@@ -15,30 +17,21 @@ Sender = tuple[np.ndarray, slice]
 """The patterns, as a mask, and the outputs that send error."""
 
 
-class _Messages:
-    """A message to a weight is `delta * input`. A weight of exactly 0 is an absent connection, and gets none."""
+class _Senders:
+    """The messages that tasks send in one context. A weight of exactly 0 is an absent connection, and gets none."""
 
     def __init__(self, case: Case, model: Dense, context: int) -> None:
-        self.model, self.matrices = model, model.shape.split(case.networks.parameters)
-        self.layers = [layer[:, context] for layer in (*case.trained.hidden, case.trained.outputs)]
-        outputs, stimuli = self.layers[-1], case.stimuli(False)[None]
-        aim = case.wanted(context, False) if case.rule.loss == "smooth-l1" else outputs.clip(*case.limits(context))
-        self.top = (aim - outputs) * (1 if case.rule.loss == "cross-entropy" else outputs * (1 - outputs))
-        constant = np.append(case.env.controls[context], np.float32(1))
-        self.inputs = [
-            np.concatenate([below, np.broadcast_to(constant, (*below.shape[:2], len(constant)))], axis=2)
-            for below in (stimuli, *self.layers[:-1])
-        ]
+        layers, env = [layer[:, context] for layer in (*case.trained.hidden, case.trained.outputs)], case.env
+        self.messages = Messages(model, case.networks.parameters, case.stimuli(False), env.controls[context], layers)
+        self.inputs, self.matrices, outputs = self.messages.inputs, self.messages.matrices, layers[-1]
+        aim = outputs.clip(*model.output.limits(env, case.wanted(context, False), True, case.rule.targets))
+        self.top = case.rule.loss.delta(NUMPY, model.output, outputs, aim)
+        case.rule.loss.within_groups(self.top, outputs, model.groups)
 
     def deltas(self, sender: Sender) -> list[np.ndarray]:
         """Each layer's deltas from one sender. Those of the outputs are for its own columns only."""
         rows, columns = sender
-        deltas = [self.top[..., columns] * rows[:, None]]
-        for layer in range(len(self.matrices) - 1, 0, -1):
-            weights = self.matrices[layer][:, : self.model.sizes[layer], columns]
-            deltas.insert(0, deltas[0] @ weights.mT * self.model.slope(layer, self.layers[layer - 1]))
-            columns = slice(None)
-        return deltas
+        return self.messages.deltas(self.top[..., columns] * rows[:, None], columns)
 
     def gradient(self, sender: Sender) -> tuple[np.ndarray, np.ndarray]:
         """(network, weight), for the hidden layers and for the sender's own outputs."""
@@ -74,8 +67,8 @@ def _sender(case: Case, task: str) -> Sender:
 
 def conflict(case: Case) -> Findings:
     """In a cued environment the senders are the response groups, since a silent group sends error too."""
-    env, model = case.env, case.networks.model
-    if not isinstance(model, Dense):
+    env, model = case.env, case.networks.model.dense
+    if not model:
         return {"conflict": _NOT_DENSE}
     if env.cued:
         senders = [(env.complete[: env.measured], group) for group in env.groups.values()]
@@ -86,15 +79,15 @@ def conflict(case: Case) -> Findings:
     if not meet:
         return {"conflict": Absent("no pattern belongs to two tasks")}
     none = case.networks.parameters[:, 0].astype(float) * 0  # NaN for a network that diverged
-    return {"conflict": np.abs(none + sum(_Messages(case, model, context).conflict(senders) for context in contexts))}
+    return {"conflict": np.abs(none + sum(_Senders(case, model, context).conflict(senders) for context in contexts))}
 
 
 def cosine(case: Case) -> Findings:
     """Between two tasks' gradients over all their patterns, averaged over pairs. NaN if a task has no gradient."""
-    env, model = case.env, case.networks.model
-    if not isinstance(model, Dense) or len(env.tasks) < 2:
-        return {"cosine": Absent("there is only one task") if isinstance(model, Dense) else _NOT_DENSE}
-    messages = {context: _Messages(case, model, context) for context in set(case.alone)}
+    env, model = case.env, case.networks.model.dense
+    if not model or len(env.tasks) < 2:
+        return {"cosine": Absent("there is only one task") if model else _NOT_DENSE}
+    messages = {context: _Senders(case, model, context) for context in set(case.alone)}
     hidden, tops = zip(*(messages[context].gradient(_sender(case, t)) for context, t in zip(case.alone, env.tasks)))
     dots = _dots(hidden)
     for group in env.groups:  # tasks meet in the last layer only where they share outputs

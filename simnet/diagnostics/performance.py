@@ -84,7 +84,10 @@ def losses(case: Case) -> Findings:
     for score in scores:
         error = case.tested.outputs[:, score.context, score.rows] - env.wanted(score.context, score.rows, True)
         error = error[..., score.columns]
-        losses.append(0.5 * activity.squares(error).mean(1) / error.shape[2])  # smooth L1 is this for errors within 1
+        squares = activity.squares(error)
+        if not case.networks.model.output.activation.bounds:  # smooth L1 is half the square only for errors within 1
+            squares -= activity.squares((np.abs(error) - 1).clip(min=0))
+        losses.append(0.5 * squares.mean(1) / error.shape[2])
     table = np.stack(losses, axis=1) * (len(env.groups) if isinstance(env, Routing) else 1)
     paired = [score.context in pairs for score in scores]
     return {

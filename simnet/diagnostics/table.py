@@ -1,44 +1,29 @@
 """Every diagnostic that applies to a run, in one call."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from curricula import InputError, checks
-from simnet.diagnostics import capacity, course, gradients, performance, units
+from simnet import engines
+from simnet.diagnostics import course
 from simnet.diagnostics.activity import mean_of_known
 from simnet.diagnostics.case import Absent, Case, Findings, Probe
-from simnet.engines.costs import bytes_per_network
+from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES
 from simnet.learning.cohort import Outcome
 from simnet.model.measures import MEASURES
-from simnet.model.models import Dense
 from simnet.results import tables
 from simnet.results.run import Run
 from simnet.runtime import threads
-from simnet.training import train_cohorts
-
-OF_WEIGHTS: dict[Callable[[Case], Findings], tuple[str, ...]] = {
-    units.concentration: ("concentration",),
-    gradients.conflict: ("conflict",),
-    gradients.cosine: ("cosine",),
-    performance.from_draws: ("r2", "ct1", "ct2", "mie"),
-    performance.in_two_tasks: ("sd", "vh"),
-    performance.losses: ("mean_loss", "loss_2task"),
-    units.selectivity: ("selectivity",),
-    units.lesions: ("specialisation",),
-    capacity.capacity: ("capacity", "predicted_capacity"),
-}
-"""Each diagnostic of the weights, and the names by which it is asked for."""
-OF_A_MOMENT = tuple(name for names in OF_WEIGHTS.values() for name in names)
-NAMES = (*OF_A_MOMENT, *course.NAMES)
-_REPLAY_BYTES = 2**28
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics:
+    """What `diagnose` found, as DataFrames."""
+
     networks: pd.DataFrame
     """One row per replication."""
     tasks: pd.DataFrame
@@ -71,7 +56,7 @@ def diagnose(
     draws: int = 100,
     workers: int | None = None,
 ) -> Diagnostics:
-    """The diagnostics in `names`, or all of them, of the trained networks.
+    """The diagnostics in `names`, or all the built-in ones, of the trained networks.
 
     `along` adds them, or those that it lists, at every record of the run, or at the records of `epochs` only.
     A run that did not keep its weights is replayed for that. `draws` is the count of crossed stimuli.
@@ -109,22 +94,26 @@ def diagnose(
 
 
 def check_names(names: Sequence[str], along: bool = False) -> tuple[str, ...]:
+    """The names, if all are diagnostics that can be taken as asked."""
     if along and (whole := [name for name in checks.names("along", names) if name in course.NAMES]):
         raise InputError(f"{whole[0]} is of a whole run, so it cannot be taken along training")
-    return tuple(checks.one_of("diagnostic", name, (*NAMES, *MEASURES)) for name in checks.names("names", names))
+    return tuple(
+        checks.one_of("diagnostic", name, dict.fromkeys((*NAMES, *DIAGNOSTICS.parts, *MEASURES)))
+        for name in checks.names("names", names)
+    )
 
 
 def _examine(
     run: Run, probe: Probe, names: Sequence[str], weights: np.ndarray, phases: np.ndarray, workers: int
 ) -> Findings:
     """The diagnostics of some weights, each taken during some phase."""
-    chosen = [function for function, gives in OF_WEIGHTS.items() if set(gives) & set(names)]
+    chosen = list(dict.fromkeys(part.examine for name, part in DIAGNOSTICS.parts.items() if name in names))
     if not chosen or not len(weights):
         return {}
     env, order = run.env, np.argsort(phases, kind="stable")
     ever, cases = np.any([stage.taught for stage in run.stages], axis=0), []
     patterns = len(env.inputs[: env.measured])
-    if performance.from_draws in chosen:
+    if DIAGNOSTICS["r2"].examine in chosen:
         patterns = max(patterns, 4 * probe.draws * bool(probe.distinct))
     for phase in np.unique(phases):
         stage, networks = (
@@ -161,23 +150,25 @@ def _along(run: Run, probe: Probe, names: Sequence[str], epochs: Sequence[float]
         records = outcome.kept[chosen]
         found = _examine(run, probe, names, outcome.snapshots[chosen], outcome.phase[records], workers)
         columns = {"replication": outcome.network[records] + first, "phase": outcome.phase[records]}
-        columns |= {"epoch": outcome.epoch[records], **tables.totals(run.env, outcome.values[records])}
+        columns |= {
+            "epoch": outcome.epoch[records],
+            **tables.totals(run.env, outcome.values[records], outcome.measures),
+        }
         return pd.DataFrame(columns | {k: v for k, v in found.items() if not isinstance(v, Absent) and v.ndim == 1})
 
     if run.cohort.keep_weights:
         return table(run.outcome, 0)
-    cohort, parts = replace(run.cohort, keep_weights=True), []
-    step = max(1, _REPLAY_BYTES // bytes_per_network(run.env, cohort)) if run.engine == "numba" else len(cohort)
-    for first in range(0, len(cohort), step):
-        parts.append(
-            table(train_cohorts(run.env, [cohort.between(first, first + step)], run.engine, workers, run.device), first)
-        )
+    pieces = engines.keeping_weights(run.env, run.cohort, run.engine)
+    firsts = np.cumsum([0, *map(len, pieces)])
+    parts = [
+        table(engines.train(run.env, [each], run.engine, workers, run.device), at) for each, at in zip(pieces, firsts)
+    ]
     return pd.concat(parts, ignore_index=True)
 
 
 def _units(run: Run, arrays: dict[str, np.ndarray]) -> pd.DataFrame:
-    model = run.networks.model
-    if not arrays or not isinstance(model, Dense):
+    model = run.networks.model.dense
+    if not arrays or not model:
         return pd.DataFrame({"replication": []})
     hidden = model.sizes[1:-1]
     network, unit, task = np.indices(next(iter(arrays.values())).shape).reshape(3, -1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from simnet.diagnostics.activity import mean_of_known, ratio, squares
 from simnet.diagnostics.case import Absent, Case, Findings
-from simnet.model.models import Dense
+from simnet.model.dense import Dense
 
 _NOT_DENSE = Absent("single units are examined in dense networks only")
 
@@ -42,8 +42,8 @@ def selectivity(case: Case) -> Findings:
 
     A network's selectivity counts only the tuning that reaches the task's outputs.
     """
-    env, model = case.env, case.networks.model
-    if not isinstance(model, Dense):
+    env, model = case.env, case.networks.model.dense
+    if not model:
         return dict.fromkeys(("selectivity", "task_selectivity"), _NOT_DENSE)
     hidden, tuning = np.concatenate(case.trained.hidden, axis=3), []
     for task, context in zip(env.tasks, case.alone):
@@ -59,23 +59,23 @@ def selectivity(case: Case) -> Findings:
 
 def lesions(case: Case) -> Findings:
     """The rise in each task's SSE when one unit is silenced."""
-    env, model, flat = case.env, case.networks.model, case.networks.parameters
-    if not isinstance(model, Dense):
+    env, model, flat = case.env, case.networks.model.dense, case.networks.parameters
+    if not model:
         return dict.fromkeys(("lesion_cost", "specialisation"), _NOT_DENSE)
     contexts = sorted(set(case.alone))
-    controls, matrices = env.controls[contexts], model.shape.split(flat)
+    stimuli, controls, matrices = case.stimuli(False), env.controls[contexts], model.shape.split(flat)
 
     def sse(layer: int, net: np.ndarray) -> np.ndarray:
         outputs = model.activate(layer, net)
         if layer < len(matrices):
-            outputs = model.onward(flat, layer, outputs, controls).outputs
+            outputs = model.onward(flat, layer, outputs, stimuli, controls).outputs
         return case.task_sse(outputs)
 
     costs = []
     for layer, every_context in enumerate(case.trained.hidden, 1):
         hidden, weights = every_context[:, contexts], matrices[layer][:, None, : model.sizes[layer]]
-        net = hidden @ weights + model.offset(matrices[layer], controls)
-        intact = sse(layer + 1, net.copy())
+        net = hidden @ weights + model.offset(layer, matrices[layer], stimuli, controls)
+        intact = sse(layer + 1, net)
         for unit in range(model.sizes[layer]):
             costs.append(sse(layer + 1, net - hidden[..., unit, None] @ weights[:, :, unit, None]) - intact)
     amounts = np.stack(costs, axis=1)

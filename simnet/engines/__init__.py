@@ -1,1 +1,113 @@
-"""The engines."""
+"""The engines. Each says why it cannot run a description, which ones batch together, what they cost, and trains them."""
+
+import importlib.util
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from curricula import Environment, InputError, checks
+from simnet.engines import numba, torch
+from simnet.engines.costs import bytes_per_network
+from simnet.learning.cohort import Cohort, Outcome
+from simnet.model.networks import Networks
+from simnet.model.ports import Ports
+from simnet.runtime import threads
+
+Progress = Callable[[int], None] | None
+_LARGE_BATCH, _LARGE_NETWORK = 32, 200_000
+"""From these sizes together, PyTorch's matrix products are the faster."""
+_SNAPSHOT_BYTES = 2**28
+
+
+class Engine(Protocol):
+    """What the modules `numba` and `torch` each provide."""
+
+    def refusal(self, cohort: Cohort, device: str | None) -> str | None: ...
+
+    def batch_key(self, env: Environment, cohort: Cohort) -> Hashable: ...
+
+    def seconds_per_network(self, env: Environment, cohort: Cohort) -> float: ...
+
+    def train(
+        self, env: Environment, cohorts: Sequence[Cohort], workers: int, device: str | None, progress: Progress
+    ) -> Outcome: ...
+
+
+ENGINES: dict[str, Engine] = {"numba": numba, "torch": torch}
+
+
+def choose(cohort: Cohort, engine: str | None, device: str | None, env: Environment | None = None) -> str:
+    """The engine for a cohort, after checking that it can run all that is asked. Without `env`, size plays no part."""
+    checks.one_of("device", device or "cpu", ("cpu", "cuda"))
+    if engine is None:
+        engine, batch = "numba", cohort.rule.batch
+        # One pattern at a time is hundreds of times slower in PyTorch, so a mere option does not send it there.
+        if numba.refusal(cohort if batch > 1 else replace(cohort, record_every=None), device if batch > 1 else None):
+            engine = "torch"
+        elif env and batch >= _LARGE_BATCH and cohort.model(env).size >= _LARGE_NETWORK:
+            engine = "torch" if importlib.util.find_spec("torch") else engine
+    if cause := ENGINES[checks.one_of("engine", engine, ENGINES)].refusal(cohort, device):
+        raise InputError(cause)
+    return engine
+
+
+def batch_key(env: Environment, cohort: Cohort, engine: str) -> Hashable:
+    """Cohorts for which this is equal can go into one call of `train`."""
+    model = cohort.full.model(env)
+    return engine, model, cohort.rule.targets, cohort.measures, ENGINES[engine].batch_key(env, cohort)
+
+
+def train(
+    env: Environment,
+    cohorts: Sequence[Cohort],
+    engine: str = "numba",
+    workers: int | None = None,
+    device: str | None = None,
+    progress: Progress = None,
+) -> Outcome:
+    """Train cohorts of one `batch_key` in one batch. Their networks come back in order."""
+    workers = threads.resolve_workers(workers)
+    if cohorts[0].measures:
+        return _with_own_measures(env, cohorts, engine, workers, device, progress)
+    outcome = ENGINES[engine].train(env, cohorts, workers, device, progress)
+    if outcome.diverged.any():  # the phase in which a network diverged has no meaningful numbers
+        outcome.weights[outcome.diverged] = np.nan
+        lost = outcome.diverged[outcome.network] & (outcome.phase == outcome.phase[outcome.last][outcome.network])
+        outcome.values[lost] = outcome.snapshots[lost[outcome.kept]] = np.nan
+    return outcome
+
+
+def keeping_weights(env: Environment, cohort: Cohort, engine: str) -> list[Cohort]:
+    """The cohort in pieces whose weights at every record fit in memory. Stacks stay as they were, and so does rounding."""
+    cohort = replace(cohort, keep_weights=True, measures=())
+    step = max(1, _SNAPSHOT_BYTES // bytes_per_network(env, cohort)) if engine == "numba" else len(cohort)
+    return [cohort.between(first, first + step) for first in range(0, len(cohort), step)]
+
+
+def _with_own_measures(
+    env: Environment, cohorts: Sequence[Cohort], engine: str, workers: int, device: str | None, progress: Progress
+) -> Outcome:
+    """A user's measures are taken afterwards, from the weights at every record."""
+    parts: list[Outcome] = []
+    for cohort in cohorts:
+        for piece in keeping_weights(env, cohort, engine):
+            outcome = train(env, [piece], engine, workers, device)
+            sound = np.isfinite(outcome.values[:, 0, 0])
+            own = np.full((*outcome.values.shape[:2], len(cohort.measures)), np.nan, np.float32)
+            networks = Networks(cohort.model(env, device), Ports.of(env), outcome.snapshots[sound])
+            own[sound] = networks.measure(env, cohort.rule.targets, cohort.measures)
+            kept = slice(None if cohort.keep_weights else 0)
+            parts.append(
+                replace(
+                    outcome,
+                    values=np.concatenate([outcome.values, own], axis=2),
+                    measures=cohort.measure_names,
+                    kept=outcome.kept[kept],
+                    snapshots=outcome.snapshots[kept].copy(),
+                )
+            )
+            if progress:
+                progress(sum(len(each.weights) for each in parts))
+    return Outcome.join(parts)

@@ -1,122 +1,176 @@
-"""Learning rules."""
+"""Learning rules: one description, made of parts, and its presets."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any
 
+import simnet.learning.remedies  # noqa: F401
 from curricula import InputError, Phase, checks
+from simnet.learning.losses import LOSSES
+from simnet.learning.optimisers import OPTIMISERS
+from simnet.learning.remedy import REMEDIES, Remedy
+from simnet.model.initialisers import FanIn, Initialiser, Spread
+from simnet.model.outputs import TARGETS
+
+_FOR_THE_WHOLE_RUN = ("method", "batch", "contexts", "targets", "init", "spread", "scale", "clip")
 
 
-def _rate(rate: object) -> float | tuple[float, ...] | None:
-    if isinstance(rate, list | tuple):
-        return tuple(checks.number("rate", each) for each in rate)
-    return None if rate is None else checks.number("rate", rate)
-
-
-def _scale(scale: object) -> bool | None:
-    return None if scale is None else checks.flag("scale", scale)
-
-
-@dataclass(frozen=True)
-class Backprop:
-    """One update per pattern, with momentum.
+@dataclass(frozen=True, repr=False)
+class Rule:
+    """How networks learn. Make one with `Backprop`, `Adam` or `rule`, each of which takes all these settings:
 
     `rate` is a number, or one for each layer of weights. Left out, it is chosen to suit the network and the patterns.
+    `momentum` is also Adam's β₁. `shuffle` gives each network its own random order in each epoch.
+    `batch` is the patterns to an update, and an epoch's last batch may be short.
+    `contexts`, in a cued environment, is "each" to show every stimulus in every context, or "split" to show it once
+    and split each batch evenly among the contexts.
+    `restart` clears the optimiser's state in each phase, and holds the weights that no taught task can reach.
+    `loss` is "squared", "cross-entropy", "smooth-l1", or a plug-in's.
+    `targets`, for a logistic output's 0/1 target, is "margin" for no error past 0.1 or 0.9, "exact" to pull it back to
+    them, or "plain" to teach 0 and 1.
+    `init` is `Uniform`, `Normal` or "fan-in". Without it, weights start uniform within ±`spread`.
     `scale` says whether inputs are standardised and narrow targets stretched. Left out, they are if the rate is left
     out too, and otherwise only columns whose size is far from 1.
-    `targets="margin"` gives a 0/1 output no error once it has passed 0.1 or 0.9; `"exact"` pulls it back to them.
-    `loss="cross-entropy"` drops the logistic's slope from the output delta.
-    `clip` holds every activation within `clip` and `1 - clip`.
+    `clip` holds each bounded unit's activity that share of its range away from either end.
     `noise` is the standard deviation of uniform noise on every unit's net input while it learns.
-    `ewc` is the strength of elastic weight consolidation on all earlier phases.
     `pcgrad` is the part of each conflicting gradient that is projected away: 1 is PCGrad.
-    `spread` is the half-width of the uniform initial weights.
+    `l2`, `ewc` and the name of any other regulariser give its strength. A part's own settings go by their names too.
     """
 
     rate: float | Sequence[float] | None = None
     momentum: float = 0.9
     shuffle: bool = True
     _: KW_ONLY
+    method: Any = "backprop"
+    batch: int = 1
+    contexts: str = "each"
+    restart: bool = False
+    loss: Any = "squared"
     targets: str = "margin"
-    loss: str = "squared"
-    clip: float = 0.0
-    noise: float = 0.0
-    ewc: float = 0.0
-    pcgrad: float = 0.0
+    init: Any = None
     spread: float = 0.3
     scale: bool | None = None
-
-    per_phase: ClassVar = ("rate", "momentum", "shuffle", "loss", "noise", "ewc", "pcgrad")
-
-    def __post_init__(self) -> None:
-        checks.settle(
-            self,
-            rate=_rate(self.rate),
-            scale=_scale(self.scale),
-            momentum=checks.number("momentum", self.momentum, below=1),
-            shuffle=checks.flag("shuffle", self.shuffle),
-            targets=checks.one_of("reading of targets", self.targets, ("margin", "exact")),
-            loss=checks.one_of("loss", self.loss, ("squared", "cross-entropy")),
-            clip=checks.number("clip", self.clip, below=0.5),
-            noise=checks.number("noise", self.noise),
-            ewc=checks.number("ewc", self.ewc),
-            pcgrad=checks.number("pcgrad", self.pcgrad, 0, 1),
-            spread=checks.number("spread", self.spread),
-        )
-
-
-@dataclass(frozen=True)
-class Adam:
-    """Mini-batch Adam on the mean smooth L1 loss, with PyTorch's initial weights. It needs the PyTorch engine.
-
-    `l2` is Adam's `weight_decay`. In a cued environment an epoch shows each stimulus once, and each batch is split
-    evenly among the contexts. The default rate is fitted to the multitask paper. `scale` is as in `Backprop`.
-    """
-
-    rate: float = 0.01
+    clip: float = 0.0
+    noise: float = 0.0
+    pcgrad: float = 0.0
     l2: float = 0.0
-    batch: int = 96
-    shuffle: bool = True
-    _: KW_ONLY
-    scale: bool | None = None
-
-    per_phase: ClassVar = ("rate", "l2", "shuffle")
-    targets: ClassVar = "margin"
-    loss: ClassVar = "smooth-l1"
-    clip: ClassVar = 0.0
+    ewc: float = 0.0
+    others: tuple[tuple[Any, float], ...] = ()
+    """Other remedies with their strengths, and the parts' own settings."""
 
     def __post_init__(self) -> None:
+        listed = isinstance(self.rate, list | tuple)
+        rates = [checks.number("rate", each) for each in (self.rate if listed else [self.rate]) if each is not None]  # type: ignore[union-attr]
+        if self.init is not None and self.spread != 0.3:
+            raise InputError("spread has no meaning beside init")
+        if not isinstance(self.init, Initialiser | None):
+            checks.one_of("init", self.init, ["fan-in"])
+            checks.settle(self, init=FanIn())
         checks.settle(
             self,
-            rate=checks.number("rate", self.rate),
-            scale=_scale(self.scale),
-            l2=checks.number("l2", self.l2),
+            rate=tuple(rates) if listed else next(iter(rates), None),
+            momentum=checks.number("momentum", self.momentum, below=1),
+            method=OPTIMISERS[self.method],
             batch=checks.integer("batch", self.batch, 1),
-            shuffle=checks.flag("shuffle", self.shuffle),
+            contexts=checks.one_of("contexts", self.contexts, ("each", "split")),
+            loss=LOSSES[self.loss],
+            targets=checks.one_of("targets", self.targets, TARGETS),
+            scale=None if self.scale is None else checks.flag("scale", self.scale),
+            clip=checks.number("clip", self.clip, below=0.5),
+            pcgrad=checks.number("pcgrad", self.pcgrad, 0, 1),
+            **{name: checks.flag(name, getattr(self, name)) for name in ("shuffle", "restart")},
+            **{name: checks.number(name, getattr(self, name)) for name in ("spread", "noise", "l2", "ewc")},
         )
 
+    def __repr__(self) -> str:
+        usual = rule(self.method)
+        changed = [name for name in _SETTINGS if getattr(self, name) != getattr(usual, name)]
+        shown = [*((name, getattr(self, name)) for name in changed), *self.others]
+        return f"rule({', '.join([repr(self.method), *(f'{name}={value!r}' for name, value in shown)])})"
 
-Rule = Backprop | Adam
+    def changed(self, **settings: Any) -> "Rule":
+        """With other values for some settings."""
+        others = dict(self.others)
+        parts = [self.method, *(REMEDIES.parts.get(name, name) for name in (*others, *settings))]
+        known = [
+            *_SETTINGS,
+            *REMEDIES.parts,
+            *others,
+            *(name for each in parts for name, _ in getattr(each, "settings", ())),
+        ]
+        for name in [name for name in settings if checks.one_of("key", name, known) not in _SETTINGS]:
+            remedy = name in REMEDIES.parts
+            others[REMEDIES[name] if remedy else name] = checks.number(name, settings.pop(name), 0 if remedy else -1e30)
+        return replace(self, others=tuple(sorted(others.items(), key=str)), **settings)
+
+    @functools.cached_property
+    def remedies(self) -> tuple[Remedy, ...]:
+        """Those that act on each weight and are on."""
+        named = [(REMEDIES["l2"], self.l2), (REMEDIES["ewc"], self.ewc), *self.others]
+        return tuple(each for each, strength in named if isinstance(each, Remedy) and strength)
+
+    def setting(self, name: str, default: float) -> float:
+        """One of its numbers by name."""
+        return getattr(self, name) if name in _SETTINGS else dict(self.others).get(name, default)
+
+    @property
+    def initialiser(self) -> Initialiser:
+        """`init`, or what `spread` stands for."""
+        return self.init or Spread(self.spread)
+
+    def rates(self, layers: int) -> tuple[float, ...]:
+        """The rate of each layer of weights, once the rule has one."""
+        assert self.rate is not None
+        listed = tuple(self.rate) if isinstance(self.rate, Sequence) else (self.rate,) * layers
+        if len(listed) != layers:
+            raise InputError(f"rate lists {len(listed)} layers, but the architecture has {layers} layers of weights")
+        return listed
+
+    def during(self, phase: Phase) -> "Rule":
+        """With a phase's own settings."""
+        for name, _ in phase.learning:  # type: ignore[str-unpack]
+            if name in _FOR_THE_WHOLE_RUN:
+                raise InputError(f"{name} holds for the whole run, so a phase cannot set it")
+        return self.changed(**dict(phase.learning)) if phase.learning else self
 
 
-def rates(rule: Rule, layers: int) -> tuple[float, ...]:
-    """The rate of each layer of weights, once the rule has one."""
-    assert rule.rate is not None
-    listed = tuple(rule.rate) if isinstance(rule.rate, Sequence) else (rule.rate,) * layers
-    if len(listed) != layers:
-        raise InputError(f"rate lists {len(listed)} layers, but the architecture has {layers} layers of weights")
-    return listed
+_SETTINGS = tuple(each.name for each in fields(Rule) if each.name not in ("others", "method"))
+REMEDIES.reserved |= {*_SETTINGS, "method", "value", "gradient", "pre", "post", "plastic", "fisher", "step", "change"}
 
 
-def remedies(rule: Rule) -> tuple[str, ...]:
-    """Those that are on."""
-    strengths = tuple(name for name in ("clip", "noise", "ewc", "pcgrad") if getattr(rule, name, 0))
-    return (*strengths, rule.loss) if rule.loss == "cross-entropy" else strengths
+def rule(method: Any = "backprop", **settings: Any) -> Rule:
+    """The rule with this optimiser: "backprop", "adam", or a plug-in's. `Rule` lists the settings.
+
+    >>> rule("adam", rate=0.001, l2=1e-4)
+    rule('adam', rate=0.001, l2=0.0001)
+    """
+    preset = dict(OPTIMISERS[method].preset) | ({"init": None} if "spread" in settings else {})
+    return Rule(method=method).changed(**preset | settings)
 
 
-def during(rule: Rule, phase: Phase) -> Rule:
-    """The rule with a phase's own settings."""
-    overrides = dict(phase.learning)
-    for name in overrides:
-        checks.one_of("per-phase learning setting", name, rule.per_phase)
-    return replace(rule, **overrides) if overrides else rule
+def Backprop(
+    rate: float | Sequence[float] | None = None, momentum: float = 0.9, shuffle: bool = True, **settings: Any
+) -> Rule:
+    """Gradient descent: `velocity = momentum·velocity − rate·gradient`. `Rule` lists the settings.
+
+    By default it is the What/Where paper's rule: an update after each pattern, on the squared error past a margin.
+
+    >>> Backprop(rate=0.01, momentum=0, batch=8)
+    rule('backprop', rate=0.01, momentum=0.0, batch=8)
+    """
+    return rule("backprop", rate=rate, momentum=momentum, shuffle=shuffle, **settings)
+
+
+def Adam(
+    rate: float | Sequence[float] = 0.01, l2: float = 0.0, batch: int = 96, shuffle: bool = True, **settings: Any
+) -> Rule:
+    """Adam, with `beta2` and `epsilon` beside the settings that `Rule` lists.
+
+    By default it is the multitask paper's rule: `loss="smooth-l1", targets="plain", init="fan-in", restart=True,
+    contexts="split"`. The default rate is fitted to that paper.
+
+    >>> Adam(rate=0.001, loss="cross-entropy", batch=128)
+    rule('adam', rate=0.001, batch=128, loss='cross-entropy')
+    """
+    return rule("adam", rate=rate, l2=l2, batch=batch, shuffle=shuffle, **settings)

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from curricula import Curriculum, Environment, InputError, Phase, Units, checks
-from simnet.learning.rules import Rule, during, rates
-from simnet.model.architecture import Architecture, Autoencoder
+from curricula import Curriculum, Environment, InputError, Phase, checks
+from simnet.learning.rules import Rule
+from simnet.model.architecture import Architecture
+from simnet.model.base import ABSENT, FROZEN, PLASTIC, BaseArchitecture
 
-ABSENT, FROZEN, PLASTIC = range(3)
 _BEFORE_LEARNING = Phase(None, 0)
 
 
@@ -21,7 +21,8 @@ class Teaching:
     """(entry, 3): the usual lesson, the lesson if rehearsed, and the stratum of rehearsal. -1 is none."""
     strata: np.ndarray
     """(stratum, score): a stratum holds the entries that would rehearse just these scores."""
-    views: tuple[int, ...]
+    offsets: np.ndarray
+    """If contexts share out each batch, their views' first lessons. The entries are then just patterns."""
     watched: np.ndarray
     """Which of the environment's scores are the phase's own, and count towards its criterion."""
     rehearsed: np.ndarray
@@ -37,6 +38,14 @@ class Stage:
     teaching: Teaching
     states: np.ndarray | None
     """ABSENT, FROZEN or PLASTIC for each parameter. `None` leaves them all plastic."""
+    consolidates: bool = False
+    """Whether a later phase has a remedy that needs what this one leaves behind."""
+
+    @property
+    def batch(self) -> int:
+        """The lessons in a full batch."""
+        size, contexts = min(self.rule.batch, len(self.teaching.entries)), len(self.teaching.offsets) or 1
+        return max(1, size // contexts) * contexts
 
     @cached_property
     def quotas(self) -> np.ndarray:
@@ -60,19 +69,13 @@ class Stage:
         return (self.teaching.watched | (self.teaching.rehearsed & (self.phase.share > 0))) & (self.phase.epochs > 0)
 
 
-def grown(architecture: Architecture | Autoencoder, curriculum: Curriculum) -> Architecture | Autoencoder:
-    """The architecture once every phase has added its units."""
-    if isinstance(architecture, Architecture):
-        return architecture.widened(sum(phase.add_units for phase in curriculum))
-    if any(phase.add_units or phase.freeze or phase.lesion for phase in curriculum):
-        raise InputError("add_units, freeze and lesion need a dense architecture, not an autoencoder")
-    return architecture
-
-
-def _check_ewc(phases: list[Phase], rules: list[Rule]) -> None:
-    first, *later = [getattr(rule, "ewc", 0) for phase, rule in zip(phases, rules) if phase.epochs] or [0]
-    if first and not any(later) and (later or not getattr(rules[0], "ewc", 0)):
-        raise InputError("ewc in the first phase alone protects nothing: set it in the phases that must not forget")
+def _check_remedies(phases: list[Phase], rules: list[Rule]) -> None:
+    """`rules[0]` is the rule itself, which may have a remedy for curricula that do need one."""
+    first, *later = [rule.remedies for phase, rule in zip(phases, rules) if phase.epochs] or [()]
+    for remedy in (each for each in first if each.end_of_phase and not each.start):
+        if not any(remedy in each for each in later) and (later or remedy not in rules[0].remedies):
+            advice = "set it in the phases that must not forget"
+            raise InputError(f"{remedy} in the first phase alone protects nothing: {advice}")
 
 
 class Syllabus:
@@ -83,43 +86,52 @@ class Syllabus:
         self.views: dict[tuple[int, frozenset[str]], int] = {}
         self._teachings: dict[tuple[object, ...], Teaching] = {}
 
-    def stages(self, architecture: Architecture | Autoencoder, curriculum: Curriculum, rule: Rule) -> list[Stage]:
+    def stages(self, architecture: BaseArchitecture, curriculum: Curriculum, rule: Rule) -> list[Stage]:
+        """Stage 0, and then one for each phase."""
         phases = [_BEFORE_LEARNING, *curriculum]
-        full = grown(architecture, curriculum)
-        states: list[np.ndarray | None] = [None] * len(phases)
-        if isinstance(full, Architecture) and any(p.add_units or p.freeze or p.lesion for p in phases):
-            states = self._states(full, phases)
-        rules = [during(rule, phase) for phase in phases]
-        if isinstance(full, Architecture):
-            for each in set(rules):
-                rates(each, len(full.hidden) + 1)
-        _check_ewc(phases, rules)
-        return [
-            Stage(phase, rule, self.teaching(phase, rule.shuffle), each)
-            for phase, rule, each in zip(phases, rules, states)
-        ]
+        full, rules = architecture.grown(phases), [rule.during(phase) for phase in phases]
+        for each in set(rules):
+            each.loss.check(full.output)
+            each.rates(len(full.dense.hidden) + 1 if full.dense else 1)
+        _check_remedies(phases, rules)
+        last = max(
+            (i for i, each in enumerate(rules) if any(remedy.end_of_phase for remedy in each.remedies)), default=0
+        )
+        stages: list[Stage] = []
+        for phase, own, states in zip(phases, rules, full.states(self.env, phases)):
+            stage = Stage(
+                phase, own, self.teaching(phase, own.shuffle, own.contexts == "split"), states, len(stages) < last
+            )
+            self._check_criterion(phase)
+            holds = own.restart and own.remedies and phase.epochs and not self.env.cued
+            stages.append(replace(stage, states=self._reached(full.dense, stage)) if holds and full.dense else stage)
+        return stages
+
+    def _check_criterion(self, phase: Phase) -> None:
+        for task in phase.tasks or self.env.tasks if phase.until_accuracy is not None else ():
+            if not self.env.binary[self.env.columns(task)].all():
+                raise InputError(f"until_accuracy needs classes or 0/1 targets, and those of {task!r} are real")
 
     def view(self, context: int, tasks: tuple[str, ...]) -> int:
+        """Its number."""
         return self.views.setdefault((context, frozenset(tasks)), len(self.views))
 
-    def _states(self, full: Architecture, phases: list[Phase]) -> list[np.ndarray | None]:
-        waiting, size = sum(phase.add_units for phase in phases), full.hidden[-1]
-        lesioned = np.zeros(full.shape(self.env).size, bool)
-        result: list[np.ndarray | None] = []
-        for phase in phases:
-            waiting -= phase.add_units
-            states = np.full(len(lesioned), PLASTIC, np.uint8)
-            for part in phase.freeze:
-                states[full.select(self.env, part, outgoing=False)] = FROZEN
-            for part in phase.lesion:
-                lesioned |= full.select(self.env, part, outgoing=True)
-            unborn = full.select(self.env, Units(len(full.hidden), range(size - waiting, size)), outgoing=True)
-            states[lesioned | unborn] = ABSENT
-            result.append(states)
-        return result
+    def _reached(self, architecture: Architecture, stage: Stage) -> np.ndarray:
+        """The stage's states, with those weights frozen that no taught task reaches, lest a penalty wear them down."""
+        env, shape = self.env, architecture.shape(self.env)
+        states = np.full(shape.size, PLASTIC, np.uint8) if stage.states is None else stage.states.copy()
+        present = shape.connections(architecture.wiring(env) & (states != ABSENT))
+        reached = env.taught([task for task, on in zip(env.tasks, stage.taught) if on]).any(0)
+        for matrix, connections in zip(shape.split(states)[::-1], present[::-1]):
+            matrix[(matrix == PLASTIC) & ~reached] = FROZEN
+            reached = (connections & reached).any(1)
+        return states
 
-    def teaching(self, phase: Phase, shuffle: bool = True) -> Teaching:
-        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave, shuffle)
+    def teaching(self, phase: Phase, shuffle: bool = True, split: bool = False) -> Teaching:
+        """What each of a phase's epochs presents. With `split`, contexts share out each batch."""
+        if (split := split and self.env.cued) and phase.share < 1:
+            raise InputError('with contexts = "split", batches are split evenly among contexts, so share must be 1')
+        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave, shuffle, split)
         if key not in self._teachings:
             for task in (*(phase.tasks or ()), *phase.rehearse):
                 checks.one_of("task", task, self.env.tasks)
@@ -132,7 +144,11 @@ class Syllabus:
             own, strata = self._strata(lessons[:, 1], np.array(rehearsed))
             views = tuple(np.unique(lessons[lessons >= 0] // len(self.env)).tolist())
             entries = np.column_stack([lessons, own]).astype(np.int32)
-            self._teachings[key] = Teaching(entries, strata, views, np.array(watched), np.array(rehearsed))
+            offsets = np.array(views if split else (), np.int32) * len(self.env)
+            if split:
+                entries = np.full((max(len(self.env), len(views)), 3), -1, np.int32)
+                entries[:, 0], strata = np.arange(len(entries)) % len(self.env), strata[:0]
+            self._teachings[key] = Teaching(entries, strata, offsets, np.array(watched), np.array(rehearsed))
         return self._teachings[key]
 
     def _strata(self, lessons: np.ndarray, rehearsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

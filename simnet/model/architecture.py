@@ -1,54 +1,34 @@
 """Layers, and who feeds whom."""
 
+import fnmatch
 import itertools
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from curricula import Connections, Environment, InputError, Units, checks
+from curricula import Connections, Environment, InputError, Phase, Units, checks
+from simnet.model.activations import ACTIVATIONS
+from simnet.model.base import ABSENT, FROZEN, PLASTIC, BaseArchitecture, boundaries
+from simnet.model.dense import LEARNED, NONE, Dense
+from simnet.model.outputs import OUTPUTS
+from simnet.model.shape import Shape
 
 MAX_PARAMETERS = 50_000_000
-ACTIVATIONS = ("logistic", "elu", "relu")
 
 
 @dataclass(frozen=True)
-class Shape:
-    """How a dense network's parameters lie in one flat vector.
+class Architecture(BaseArchitecture):
+    """A dense feed-forward network. Make one with `nonmodular`, `modular` or `masked`, which take these options:
 
-    Each layer is a matrix (from, to) whose rows are the units below, then the control units, then the bias.
-    """
-
-    sizes: tuple[int, ...]
-    controls: int
-
-    @cached_property
-    def blocks(self) -> tuple[tuple[int, int], ...]:
-        return tuple((below + self.controls + 1, above) for below, above in itertools.pairwise(self.sizes))
-
-    @cached_property
-    def size(self) -> int:
-        return sum(rows * columns for rows, columns in self.blocks)
-
-    def split(self, flat: np.ndarray) -> list[np.ndarray]:
-        """Views of the layers' matrices, for parameters on the last axis."""
-        ends = itertools.accumulate(rows * columns for rows, columns in self.blocks)
-        return [
-            flat[..., end - math.prod(block) : end].reshape(*flat.shape[:-1], *block)
-            for end, block in zip(ends, self.blocks)
-        ]
-
-    def connections(self, flat: np.ndarray) -> list[np.ndarray]:
-        """The same, without the rows of control units and biases."""
-        return [matrix[..., :below, :] for matrix, below in zip(self.split(flat), self.sizes)]
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """A dense feed-forward network with logistic outputs. Make one with `nonmodular`, `modular` or `masked`.
+    `activation` is that of the hidden units: "logistic", "tanh", "relu", "elu", "linear", or a plug-in's.
+    `output` is "logistic", "linear", or "softmax" within each response group.
+    `biases` is `True` if they learn, `False` for none, "fixed" at their initial values, or a number to fix them at.
+    A list has one of those for each layer of weights.
+    `late_inputs` maps a later layer to the inputs that enter there, by name or by index from 0.
+    `control_biases` gives the control units' map a bias of its own, as in the multitask paper. Under Adam, two biases
+    do not act as one.
 
     `serves[layer][unit]` names the tasks or response groups that a hidden unit feeds, and `None` means all.
     `masks[layer][from][to]` says which connections exist, and `None` means all.
@@ -58,38 +38,75 @@ class Architecture:
     hidden: tuple[int, ...]
     serves: tuple[tuple[tuple[str, ...] | None, ...], ...] | None = None
     masks: tuple[tuple[bytes, ...] | None, ...] | None = None
-    activation: str = "logistic"
+    activation: Any = "logistic"
+    _: KW_ONLY
+    output: Any = "logistic"
+    biases: Any = (LEARNED,)
+    late_inputs: Any = ()
+    control_biases: bool = False
     added: int = 0
 
     def __post_init__(self) -> None:
         checks.settle(self, hidden=tuple(checks.integer("hidden size", size, 1) for size in self.hidden))
-        checks.one_of("activation", self.activation, ACTIVATIONS)
         if not self.hidden:
             raise InputError("an architecture needs at least one hidden layer")
+        checks.settle(
+            self,
+            activation=ACTIVATIONS[self.activation],
+            output=OUTPUTS[self.output],
+            biases=_biases(self.biases, len(self.hidden) + 1),
+            late_inputs=_late_inputs(self.late_inputs, len(self.hidden) + 1),
+            control_biases=checks.flag("control_biases", self.control_biases),
+        )
+
+    @property
+    def dense(self) -> "Architecture":
+        return self
+
+    @property
+    def centres_inputs(self) -> bool:  # type: ignore[override]
+        return set(self.biases) == {LEARNED}
 
     def __repr__(self) -> str:
         parts = ["masked" if self.masks else "modular" if self.serves else "nonmodular", f"hidden={self.hidden}"]
         for names in dict.fromkeys(itertools.chain(*self.serves or ())):
             sizes = [layer.count(names) for layer in self.serves or ()]
             parts.append(f"{'+'.join(names or ['shared'])}={sizes if len(sizes) > 1 else sizes[0]}")
-        return f"Architecture({', '.join(parts)}, {self.activation})"
+        outputs = f", {self.output} outputs" * (self.output != "logistic")
+        return f"Architecture({', '.join(parts)}, {self.activation}{outputs})"
 
     def shape(self, env: Environment) -> Shape:
-        shape = Shape((env.n_inputs, *self.hidden, env.n_outputs), env.controls.shape[1])
+        """How its parameters lie, in this environment."""
+        entering = {layer: _inputs(env, names) for layer, names in self.late_inputs}
+        late = tuple(entering.get(layer + 1, ()) for layer in range(len(self.hidden) + 1)) if entering else ()
+        if len(moved := set(itertools.chain(*late))) == env.n_inputs or len(moved) < sum(map(len, late)):
+            raise InputError("late_inputs must name each input once at most, and leave some for the first layer")
+        shape = Shape((env.n_inputs, *self.hidden, env.n_outputs), env.controls.shape[1], late)
         if shape.size > MAX_PARAMETERS:
             raise InputError(f"hidden sizes {self.hidden} make {shape.size:,} weights; the limit is {MAX_PARAMETERS:,}")
         return shape
+
+    def model(self, env: Environment, clip: float = 0.0, device: str | None = None) -> Dense:
+        if clip and not (self.activation.bounds or self.output.activation.bounds):
+            raise InputError(f"clip needs units with bounds, which {self.activation} and {self.output} units lack")
+        two_biases = self.control_biases and env.cued
+        return Dense(
+            self.shape(env), self.activation, self.output, boundaries(env, self.output), clip, self.biases, two_biases
+        )
 
     def wiring(self, env: Environment) -> np.ndarray:
         """Which parameters exist, as a flat boolean vector."""
         shape = self.shape(env)
         flat = np.ones(shape.size, bool)
         layers = shape.connections(flat)
+        layers[0][list(itertools.chain(*shape.late))] = False
+        for matrix, biases in zip(shape.split(flat), itertools.cycle(self.biases)):
+            matrix[-1] = biases != NONE
         if self.serves:
             served = [self._served(env, layer) for layer in range(1, len(shape.sizes))]
             for matrix, (below, above) in zip(layers[1:], itertools.pairwise(served)):
                 matrix &= feeds(below, above)
-            layers[-2][:, self.hidden[-1] - self.added :] = True
+            layers[-2][:, self.hidden[-1] - self.added :] |= len(self.hidden) > 1
             if not (fed := served[-2].any(0)).all():
                 raise InputError(f"no hidden unit feeds {list(env.groups)[fed.argmin()]!r}: give it a module")
             self._check_connected(layers)
@@ -117,9 +134,9 @@ class Architecture:
         groups = {names: env.groups if names is None else [_group(env, n) for n in names] for names in set(units)}
         return np.array([[group in groups[names] for group in env.groups] for names in units])
 
-    def widened(self, extra: int) -> "Architecture":
-        """With `extra` fully connected units at the end of the last hidden layer."""
-        if not extra:
+    def grown(self, phases: Sequence[Phase]) -> "Architecture":
+        """With the phases' added units, fully connected, at the end of the last hidden layer."""
+        if not (extra := sum(phase.add_units for phase in phases)):
             return self
         serves = self.serves and (*self.serves[:-1], self.serves[-1] + (None,) * extra)
         masks = None
@@ -130,7 +147,27 @@ class Architecture:
         hidden = (*self.hidden[:-1], self.hidden[-1] + extra)
         return replace(self, hidden=hidden, serves=serves, masks=masks, added=self.added + extra)
 
-    def select(self, env: Environment, part: Units | Connections, outgoing: bool) -> np.ndarray:
+    def states(self, env: Environment, phases: Sequence[Phase]) -> list[np.ndarray | None]:
+        fixed = [each not in (LEARNED, NONE) for each in self.biases]
+        if not any(fixed) and not any(phase.add_units or phase.freeze or phase.lesion for phase in phases):
+            return [None] * len(phases)
+        shape, waiting, size = self.shape(env), sum(phase.add_units for phase in phases), self.hidden[-1]
+        usual, lesioned = np.full(shape.size, PLASTIC, np.uint8), np.zeros(shape.size, bool)
+        for matrix in itertools.compress(shape.split(usual), itertools.cycle(fixed)):
+            matrix[-1] = FROZEN
+        result: list[np.ndarray | None] = []
+        for phase in phases:
+            states, waiting = usual.copy(), waiting - phase.add_units
+            for part in phase.freeze:
+                states[self._select(env, part, outgoing=False)] = FROZEN
+            for part in phase.lesion:
+                lesioned |= self._select(env, part, outgoing=True)
+            unborn = self._select(env, Units(len(self.hidden), range(size - waiting, size)), outgoing=True)
+            states[lesioned | unborn] = ABSENT
+            result.append(states)
+        return result
+
+    def _select(self, env: Environment, part: Units | Connections, outgoing: bool) -> np.ndarray:
         """The parameters of a part, as a flat mask. Units stand for what enters them, and with `outgoing` leaves."""
         shape = self.shape(env)
         flat = np.zeros(shape.size, bool)
@@ -155,7 +192,51 @@ class Architecture:
             layers[layer - 1][:, units] = True
         if layer < len(layers) and (outgoing or not layer):
             layers[layer][units] = True
+        for matrix, below, late in zip(layers, shape.sizes, shape.late if not layer else ()):
+            matrix[below : below + len(late)] |= np.isin(late, units)[:, None]
         return flat
+
+
+def _biases(given: Any, layers: int) -> tuple[str | float, ...]:
+    """One entry, if all layers are alike."""
+
+    def entry(each: Any) -> str | float:
+        if isinstance(each, bool | np.bool_):
+            return LEARNED if each else NONE
+        if isinstance(each, str):
+            return checks.one_of("kind of biases", each, (LEARNED, NONE, "fixed"))
+        return checks.number("biases", each, -1e5, 1e5)
+
+    entries = tuple(map(entry, _sizes(given)))
+    if len(entries) not in (1, layers):
+        raise InputError(f"biases lists {len(entries)} layers, but the architecture has {layers} layers of weights")
+    return entries if len(set(entries)) > 1 else entries[:1]
+
+
+def _late_inputs(given: Any, layers: int) -> tuple[tuple[int, tuple[str | int, ...]], ...]:
+    if not isinstance(given, Mapping | tuple):
+        raise InputError(f'late_inputs must map a layer to its inputs, as in {{2: "relation"}}, not {given!r}')
+    found = {}
+    for key, inputs in dict(given).items():
+        layer = checks.integer("a layer in late_inputs", int(key) if str(key).isdigit() else key, 2, layers)
+        found[layer] = tuple(
+            each if isinstance(each, str) else checks.integer("late_inputs", each) for each in _sizes(inputs)
+        )
+    return tuple(sorted(found.items()))
+
+
+def _inputs(env: Environment, wanted: Sequence[str | int]) -> tuple[int, ...]:
+    """Input units by index, or by the name or the `*` pattern of their column."""
+    columns = [name.partition("=")[0].partition("[")[0].casefold() for name in env.input_names]
+    found: set[int] = set()
+    for each in wanted:
+        if not isinstance(each, str):
+            found.add(checks.integer("late_inputs", each, 0, env.n_inputs - 1))
+        elif own := {i for i, name in enumerate(columns) if fnmatch.fnmatchcase(name, each.casefold())}:
+            found |= own
+        else:
+            raise checks.unknown("input in late_inputs", each, dict.fromkeys(columns))
+    return tuple(sorted(found))
 
 
 def _group(env: Environment, name: str) -> str:
@@ -172,22 +253,20 @@ def feeds(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     return (~below).astype(np.float32) @ np.swapaxes(above, -1, -2).astype(np.float32) == 0
 
 
-@dataclass(frozen=True)
-class Autoencoder:
-    """The multitask paper's convolutional network, for a `Routing` environment of square images."""
-
-    channels: int
-    output_bias: float = -2.0
-    """Added to the outputs' initial bias. Without it, wide networks tend to collapse to a blank image."""
-
-    def __post_init__(self) -> None:
-        checks.settle(self, channels=checks.integer("channels", self.channels, 1, 1024))
-        checks.settle(self, output_bias=checks.number("output_bias", self.output_bias, -100, 100))
+OPTIONS = ("activation", "output", "biases", "late_inputs", "control_biases")
 
 
-def nonmodular(*hidden: int | Sequence[int], activation: str = "logistic") -> Architecture:
-    """Fully connected hidden layers of these sizes."""
-    return Architecture(tuple(size for each in hidden for size in _sizes(each)), activation=activation)
+def _options(given: dict[str, Any]) -> dict[str, Any]:
+    return {checks.one_of("option", name, OPTIONS): value for name, value in given.items()}
+
+
+def nonmodular(*hidden: int | Sequence[int], **options: Any) -> Architecture:
+    """Fully connected hidden layers of these sizes. `Architecture` lists the options.
+
+    >>> nonmodular(100, activation="relu", output="linear", biases=False)
+    Architecture(nonmodular, hidden=(100,), relu, linear outputs)
+    """
+    return Architecture(tuple(size for each in hidden for size in _sizes(each)), **_options(options))
 
 
 def modular(
@@ -195,10 +274,13 @@ def modular(
     /,
     *,
     shared: int | Sequence[int] = 0,
-    activation: str = "logistic",
-    **named: int | Sequence[int],
+    **named: Any,
 ) -> Architecture:
-    """A module of hidden units per task, plus `shared` units that feed every task. A list gives one size per layer."""
+    """A module of hidden units per task, plus `shared` units that feed every task. A list gives one size per layer.
+
+    `Architecture` lists the options. A task with an option's name goes in the mapping `modules`.
+    """
+    options = {name: named.pop(name) for name in OPTIONS if name in named}
     sizes: dict[Any, list[int]] = {(name,): _sizes(size) for name, size in {**(modules or {}), **named}.items()}
     if not sizes:
         raise InputError("a modular architecture needs the size of at least one module")
@@ -211,11 +293,14 @@ def modular(
             raise InputError(f"{field} lists {len(layers)} layers, but another module has {depth}")
         for i in range(depth):
             serves[i] += (names,) * checks.integer(field, layers[i % len(layers)], 0, MAX_PARAMETERS)
-    return Architecture(tuple(map(len, serves)), tuple(serves), activation=activation)
+    return Architecture(tuple(map(len, serves)), tuple(serves), **options)
 
 
-def masked(masks: Sequence[Any], activation: str = "logistic") -> Architecture:
-    """Any wiring: one 0/1 matrix (from, to) per layer of weights. `None` connects a layer fully."""
+def masked(masks: Sequence[Any], activation: Any = "logistic", **options: Any) -> Architecture:
+    """Any wiring: one 0/1 matrix (from, to) per layer of weights. `None` connects a layer fully.
+
+    `Architecture` lists the options.
+    """
     arrays = [None if mask is None else checks.matrix(f"masks[{i}]", mask) for i, mask in enumerate(masks)]
     for i, array in enumerate(arrays):
         if array is not None and not np.isin(array, (0, 1)).all():
@@ -227,7 +312,7 @@ def masked(masks: Sequence[Any], activation: str = "logistic") -> Architecture:
             raise InputError(f"masks[{i}] and masks[{i + 1}] must give one size for the layer between them")
         hidden += sizes
     rows = tuple(None if array is None else tuple(map(bytes, array.astype(np.uint8))) for array in arrays)
-    return Architecture(tuple(hidden), masks=rows, activation=activation)
+    return Architecture(tuple(hidden), masks=rows, activation=activation, **_options(options))
 
 
 def _sizes(sizes: Any) -> list[int]:

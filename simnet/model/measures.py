@@ -1,27 +1,78 @@
-"""The error of an output, and the four measures of it."""
+"""The standard measures of a network's answers, and users' own."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from curricula import Environment
-from curricula.coding import OFF, ON
+from curricula import Environment, InputError
+from curricula.environments.environment import Score
+from simnet.runtime.registry import Code, Registry, blaming
 
-MEASURES = ("sse", "aae", "mae", "mistaken")
+MEASURES = ("sse", "aae", "mae", "mistaken", "accuracy")
 MISTAKEN = 0.899
 """An error above this is 'entirely mistaken'."""
 
-
-def bounds(env: Environment, wanted: np.ndarray, taught: np.ndarray | bool, reading: str) -> tuple[np.ndarray, ...]:
-    """The range in which an output has no error, so that `E = clip(a, low, high) - a` covers every case."""
-    low = high = np.where(env.binary, OFF + (ON - OFF) * wanted, wanted) if env.binary.any() else wanted
-    if reading == "margin" and env.binary.any():
-        low = np.where(env.binary & (wanted == 0), -np.inf, low)
-        high = np.where(env.binary & (wanted == 1), np.inf, high)
-    if taught is True:
-        return low, high
-    return np.where(taught, low, -np.inf).astype(np.float32), np.where(taught, high, np.inf).astype(np.float32)
+OWN_MEASURES = Registry[Code]("measure")
+OWN_MEASURES.reserved |= {*MEASURES, "replication", "phase", "epoch", "epochs", "task", "status", "condition"}
 
 
-def summarise(errors: np.ndarray) -> np.ndarray:
-    """From errors (..., pattern, output) to (..., measure)."""
-    size = np.abs(errors).reshape(*errors.shape[:-2], -1)
-    return np.stack([0.5 * np.square(size).sum(-1), size.mean(-1), size.max(-1), (size > MISTAKEN).sum(-1)], axis=-1)
+def measure(function: Callable[..., Any] | None = None) -> Any:
+    """Register `function(outputs, targets)` as a measure of one task, to be asked for by name in `measures`.
+
+    `outputs` is (network, pattern, output) and `targets` is (pattern, output), both in the targets' own units. It
+    returns a number for each network. Over several tasks, the measure is their mean.
+
+    >>> @measure
+    ... def bias(outputs, targets):
+    ...     return (outputs - targets).mean(axis=(1, 2))
+    """
+    return OWN_MEASURES.decorator(Code.of, function, {})
+
+
+def own_measures(names: Any) -> tuple[Code, ...]:
+    """Registered measures, from one name or function, or several. The standard ones are always taken."""
+    listed = names if isinstance(names, list | tuple) else [names]
+    return tuple(dict.fromkeys(OWN_MEASURES[each] for each in listed if each not in MEASURES))
+
+
+def per_network(part: Code, count: int, *arguments: Any) -> np.ndarray:
+    """What a user's function returns, after checking that it is a number for each of `count` networks."""
+    with blaming(part.function):
+        values = np.asarray(part.function(*arguments), float)
+        if values.shape != (count,):
+            raise InputError(
+                f"{part} must return one number for each of {count} networks, not the shape {values.shape}"
+            )
+    return values
+
+
+def sides(env: Environment, context: int, wanted: np.ndarray) -> np.ndarray:
+    """(pattern, output): 1 where an output must be high to be right, -1 where it must be low, and 0 if it is not judged.
+
+    In a group of classes only the right unit is judged, against its rivals. A group that is not cued is not judged.
+    """
+    signs = np.where(env.binary, 2 * wanted - 1, 0).astype(np.float32)
+    active = {env.group_of[task] for task in env.contexts[context]}
+    for name, columns in env.groups.items():
+        if name in env.classes or name not in active:
+            signs[:, columns] = wanted[:, columns] * (name in active)
+    return signs
+
+
+def accuracy(env: Environment, score: Score, outputs: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """The share of right answers, from (network, pattern, output) and the `sides`, both for the score's columns."""
+    if not (answers := np.count_nonzero(signs)):
+        return np.full(len(outputs), np.nan)
+    thresholds = np.full_like(outputs, 0.5)
+    for group in (env.groups[name] for name in env.classes):
+        if score.columns.start <= group.start < score.columns.stop:
+            own = slice(group.start - score.columns.start, group.stop - score.columns.start)
+            thresholds[..., own] = np.where(signs[:, own] > 0, -np.inf, outputs[..., own]).max(2, keepdims=True)
+    return (signs * (outputs - thresholds) > 0).sum((1, 2)) / answers
+
+
+def of_errors(errors: np.ndarray) -> list[np.ndarray]:
+    """From errors (network, pattern, output) to all the measures but accuracy."""
+    size = np.abs(errors).reshape(len(errors), -1)
+    return [0.5 * np.square(size).sum(-1), size.mean(-1), size.max(-1), (size > MISTAKEN).sum(-1)]

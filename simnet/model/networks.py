@@ -1,17 +1,20 @@
 """Trained networks, apart from how they were trained: ask them, save them, load them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from curricula import Environment, InputError, checks
-from simnet.model.measures import bounds, summarise
-from simnet.model.models import Activity, Convolutional, Dense, Model
+from curricula.coding import Scale
+from curricula.environments.environment import Score
+from simnet.model import measures
+from simnet.model.base import Activity, Model
 from simnet.model.ports import Ports
 from simnet.runtime.files import read_arrays, write_arrays
+from simnet.runtime.registry import Code
 
 FORMAT = 2
 _BLOCK = 1_000_000
@@ -41,8 +44,7 @@ class Networks:
         return len(self.parameters)
 
     def __repr__(self) -> str:
-        shape = "-".join(map(str, self.model.sizes)) if isinstance(self.model, Dense) else "convolutional"
-        return f"Networks({len(self):,} of shape {shape}, outputs {list(self.ports.columns)})"
+        return f"Networks({len(self):,} of shape {self.model}, outputs {list(self.ports.columns)})"
 
     def __getitem__(self, which: Any) -> "Networks":
         clocks = None if self.clocks is None else np.atleast_1d(self.clocks[which])
@@ -52,7 +54,7 @@ class Networks:
     def weights(self) -> Weights:
         """Per layer, (weights[network, from, to], biases[network, to]), for inputs in their own units.
 
-        Control units are the last rows of `from`.
+        Late inputs, and then control units, are the last rows of `from`.
         """
         scale = self.ports.input_scale(self.model.inputs)
         weights = Weights(self.model.layers(self.model.for_inputs(self.parameters, scale.inverse())))
@@ -79,9 +81,9 @@ class Networks:
         hidden = self._ask(inputs, context).hidden
         checks.one_of("hidden layer", layer, [*range(1, len(hidden) + 1), -1])
         index = layer - 1 if layer > 0 else len(hidden) - 1
-        if not isinstance(self.model, Dense):
+        if not (model := self.model.dense):
             return hidden[index][:, 0]
-        into, out = self.model.shape.split(self.parameters)[index : index + 2]
+        into, out = model.shape.split(self.parameters)[index : index + 2]
         present = np.asarray(into.any(1) | out[:, : into.shape[2]].any(2))
         return hidden[index][:, 0] * present[:, None]
 
@@ -97,37 +99,46 @@ class Networks:
         step = max(1, _BLOCK // (patterns * self.model.units))
         return (self[start : start + step] for start in range(0, len(self), step))
 
-    def measure(self, env: Environment, reading: str) -> np.ndarray:
-        """(network, score, measure), as the engines record them."""
-        env, parts = env.rescaled(self.ports.input_scale(env.n_inputs), self.ports.target_scale), []
+    def measure(self, env: Environment, targets: str, own: Sequence[Code] = ()) -> np.ndarray:
+        """(network, score, measure): the standard measures as the engines record them, or else the user's `own`."""
+        env, splits = env.rescaled(self.ports.input_scale(env.n_inputs), self.ports.target_scale), []
         for held_out in env.splits:
             stimuli, scores = env.split(held_out).stimuli[: env.measured], env.scores(held_out)
-            limits = [bounds(env, env.wanted(s.context, s.rows, held_out), True, reading) for s in scores]
+            scorers = [
+                self._scorer(env, each, env.wanted(each.context, each.rows, held_out), targets, own) for each in scores
+            ]
             values = []
             for block in self.blocks(len(stimuli) * len(env.contexts)):
-                outputs, row = block.activity(stimuli, env.controls).outputs, []
-                for score, (low, high) in zip(scores, limits):
-                    answers = outputs[:, score.context, score.rows, score.columns]
-                    row.append(summarise(answers.clip(low[:, score.columns], high[:, score.columns]) - answers))
-                values.append(np.stack(row, axis=1))
-            parts.append(np.concatenate(values))
-        return np.concatenate(parts, axis=1).astype(np.float32)
+                outputs = block.activity(stimuli, env.controls).outputs
+                values.append([scorer(outputs[:, s.context, s.rows, s.columns]) for s, scorer in zip(scores, scorers)])
+            splits.append(np.concatenate(values, axis=2, dtype=np.float32))
+        return np.concatenate(splits).transpose(2, 0, 1)
+
+    def _scorer(
+        self, env: Environment, score: Score, wanted: np.ndarray, targets: str, own: Sequence[Code]
+    ) -> Callable[[np.ndarray], list[np.ndarray]]:
+        """From a score's outputs (network, pattern, output) to its measures."""
+        output, columns = self.model.output, score.columns
+        if own:
+            scale = Scale(*(each[columns] for each in env.target_scale))
+            return lambda a: [
+                measures.per_network(each, len(a), scale.values(a), scale.values(wanted[:, columns])) for each in own
+            ]
+        low, high = (each[:, columns] for each in output.limits(env, wanted, True, output.measured(targets)))
+        signs = measures.sides(env, score.context, wanted)[:, columns]
+        return lambda a: [*measures.of_errors(a.clip(low, high) - a), measures.accuracy(env, score, a, signs)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.npz` file of plain arrays, which `simnet.load` reads."""
-        model = {key: value for key, value in asdict(self.model).items() if key != "device"}
-        header = {"format": FORMAT, "kind": type(self.model).__name__, "body": model, "ports": asdict(self.ports)}
+        header = {"format": FORMAT, "kind": type(self.model).__name__, "body": self.model.header()}
         arrays = {name: getattr(self, name) for name in ("parameters", "clocks", "lesioned")}
-        write_arrays(path, header, **{name: array for name, array in arrays.items() if array is not None})
+        known = {name: array for name, array in arrays.items() if array is not None}
+        write_arrays(path, header | {"ports": asdict(self.ports)}, **known)
 
 
 def load(path: str | os.PathLike[str]) -> Networks:
-    """Networks that `run.save` wrote."""
+    """Networks that `run.save` wrote. Those of a user's module need that module to be registered."""
     header, arrays = read_arrays(path, "saved networks", FORMAT)
-    if header.get("kind") == "Dense":
-        model: Model = Dense(**{**header["body"], "sizes": tuple(header["body"]["sizes"])})
-    elif header.get("kind") == "Convolutional":
-        model = Convolutional(**header["body"])
-    else:
+    if header.get("kind") not in Model.KINDS:
         raise InputError(f"{path} does not hold saved networks")
-    return Networks(model, Ports(**header["ports"]), **arrays)
+    return Networks(Model.KINDS[header["kind"]].from_header(header["body"]), Ports(**header["ports"]), **arrays)

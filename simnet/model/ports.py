@@ -9,7 +9,7 @@ import pandas as pd
 from curricula import Environment, InputError, checks
 from curricula.coding import Scale
 from curricula.environments.environment import column_names
-from curricula.files.sheets import fold, written
+from curricula.files.sheets import bare, fold, written
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,11 @@ class Ports:
             raise InputError(f"inputs has {values.shape[1]} columns, but these networks take {count}")
         return self.input_scale(count).activities(values)
 
-    def adopt(self, env: Environment) -> Environment:
-        """The environment on these networks' scales, after checking that their units mean the same in it."""
+    def adopt(self, env: Environment, squashed: bool) -> Environment:
+        """The environment on these networks' scales, after checking that their units mean the same in it.
+
+        `squashed` outputs can reach only targets between 0 and 1 on that scale.
+        """
         theirs = Ports.of(env)
         ours_now: list[tuple[str, Any, Any]] = [
             ("cues", self.cues, theirs.cues),
@@ -74,7 +77,7 @@ class Ports:
             if ours and now and list(map(fold, ours)) != list(map(fold, now)):
                 raise InputError(f"weights were trained with the {what} at {ours}, but this environment has {now}")
         env = env.rescaled(self.input_scale(env.n_inputs), self.target_scale)
-        for score in env.scores():
+        for score in env.scores() if squashed else ():
             wanted = env.wanted(score.context, score.rows)[:, score.columns]
             if wanted.min() < 0 or wanted.max() > 1 or (env.binary & env.target_scale.changed).any():
                 raise InputError(f"weights were trained on another range of targets, and cannot reach {score.name!r}")
@@ -83,7 +86,7 @@ class Ports:
 
 def _by_name(table: pd.DataFrame, units: list[str]) -> np.ndarray:
     """A unit takes the column of its name. One named `colour=red` is on where the column `colour` has that label."""
-    columns = {fold(name): table[name] for name in table} | dict(table.items())
+    columns = {bare(name): table[name] for name in table} | dict(table.items())
     labels: dict[str, list[str]] = {}
     for unit in (unit for unit in units if unit not in columns):
         name, _, label = unit.partition("=")

@@ -1,21 +1,23 @@
 """The result of `simnet.train`."""
 
+import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from curricula import Environment
+from curricula import Curriculum, Environment, InputError, Phase, checks
+from simnet import engines
+from simnet.engines.costs import bytes_per_network, check_memory
+from simnet.learning import defaults, starting
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.learning.rules import Rule
-from simnet.learning.syllabus import ABSENT, Stage, Syllabus
-from simnet.model.architecture import Architecture
-from simnet.model.measures import MEASURES
-from simnet.model.models import model_of
+from simnet.learning.syllabus import Stage, Syllabus
+from simnet.model.base import ABSENT
 from simnet.model.networks import Networks, Weights
 from simnet.model.ports import Ports
 from simnet.results import tables
@@ -23,7 +25,7 @@ from simnet.results import tables
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """Trained networks and their tables. `final`, `history` and `phases` are DataFrames."""
+    """Trained networks and their tables. `final`, `history`, `ends`, `phases` and `items` are DataFrames."""
 
     env: Environment
     cohort: Cohort
@@ -31,6 +33,9 @@ class Run:
     engine: str
     device: str | None = None
     first: int = 0
+    workers: int | None = None
+    asked: tuple[Curriculum, Rule] | None = None
+    """The phases and the rule as they were given, before any rate was chosen."""
 
     def numbered(self, table: pd.DataFrame) -> pd.DataFrame:
         """With positions in the run turned into replication numbers."""
@@ -47,27 +52,91 @@ class Run:
         return self.numbered(tables.history(self.env, self.outcome))
 
     @cached_property
+    def ends(self) -> pd.DataFrame:
+        """The rows of `history` at which a phase ended."""
+        return self.numbered(tables.ends(self.env, self.outcome))
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """One row per replication, task, `item` (a pattern's row) and output `unit`, with its `output` and `target`."""
+        cells = len(self.env.inputs[: self.env.measured]) * len(self.env.contexts) * self.env.n_outputs
+        check_memory(100 * cells * len(self.cohort), "use run.outputs, which gives an array")
+        return self.numbered(tables.items(self.env, self.networks))
+
+    def extend(self, phases: Curriculum | Sequence[Phase] | Phase) -> "Run":
+        """The run with further phases: the same bits as one call with them all. The earlier ones are trained again.
+
+        >>> import curricula, simnet
+        >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase("what", 5)])
+        >>> run.extend([curricula.Phase("where", 3)]).phases["epochs"].tolist()
+        [5, 3]
+        """
+        cohort, more = self.cohort, Curriculum([phases] if isinstance(phases, Phase) else list(phases))
+        if cohort.last_epoch < math.inf:
+            raise InputError("this run stops at an epoch, not at the end of a phase: extend run.at(phase=...) instead")
+        given = self.asked or (cohort.curriculum, cohort.rule)
+        done = given[0].phases[: int(min(cohort.last_phase, len(cohort.curriculum)))]
+        asked = Curriculum([*done, *more]), given[1]
+        curriculum, rule = defaults.with_rates(self.env, cohort.architecture, *asked)
+        longer = replace(cohort, curriculum=curriculum, rule=rule, last_phase=math.inf)
+        if cohort.weights is not None:
+            starting.check_start(self.env, longer)
+        return replace(self._trained(longer), asked=asked)
+
+    def at(self, epoch: int | None = None, phase: int | None = None) -> "Run":
+        """The run as it was once an `epoch`, or a `phase` counted from 1, was complete. It is trained again up to there.
+
+        A network that had ended before that epoch is as it ended.
+
+        >>> import curricula, simnet
+        >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)])
+        >>> set(run.at(epoch=4).final["epochs"])
+        {4}
+        """
+        if (epoch is None) == (phase is None):
+            raise InputError("give either epoch or phase")
+        if phase is not None:
+            reached = int(min(self.cohort.last_phase, len(self.cohort.curriculum)))
+            return self._trained(replace(self.cohort, last_phase=checks.integer("phase", phase, 0, reached)))
+        most = int(min(self.cohort.last_epoch, self.cohort.curriculum.epochs))
+        return self._trained(replace(self.cohort, last_epoch=checks.integer("epoch", epoch, 0, most)))
+
+    def _trained(self, cohort: Cohort) -> "Run":
+        engines.choose(cohort, self.engine, self.device)
+        check_memory(len(cohort) * bytes_per_network(self.env, cohort), "lower replications, or raise record_every")
+        return replace(
+            self, cohort=cohort, outcome=engines.train(self.env, [cohort], self.engine, self.workers, self.device)
+        )
+
+    @cached_property
     def phases(self) -> pd.DataFrame:
         """One row per replication and phase: the epochs taken, and whether the criterion was `reached`."""
         return self.numbered(tables.phases(self.env, self.outcome, [self.cohort]))
 
     @cached_property
     def stages(self) -> list[Stage]:
-        return Syllabus(self.env).stages(self.cohort.architecture, self.cohort.curriculum, self.cohort.rule)
+        """Stage 0, and one for each phase that any network reached."""
+        return self.cohort.stages(Syllabus(self.env))[: max(self.outcome.phase.max(), 1) + 1]
 
     @cached_property
     def networks(self) -> Networks:
-        model = model_of(self.env, self.cohort.full, self.cohort.rule.clip, self.device)
+        """The trained networks alone."""
+        model = self.cohort.model(self.env, self.device)
         clocks = self.cohort.starts + self.outcome.epoch[self.outcome.last].astype(np.int64)
         return Networks(model, Ports.of(self.env), self.outcome.weights, clocks, self._lesioned())
 
     def _lesioned(self) -> np.ndarray | None:
         """What this run removed, or found removed."""
-        cohort, states = self.cohort, self.stages[-1].states
+        cohort, states = self.cohort, self.stages[self.outcome.phase.max()].states
         removed = [] if states is None else [states == ABSENT]
-        if cohort.wiring is not None and isinstance(cohort.full, Architecture):
-            removed.append(cohort.full.wiring(self.env) & ~cohort.wiring[0])
+        if cohort.wiring is not None and cohort.full.dense:
+            removed.append(cohort.full.dense.wiring(self.env) & ~cohort.wiring[0])
         return np.logical_or.reduce(removed) if removed else None
+
+    @property
+    def curriculum(self) -> Curriculum:
+        """The phases as they ran, with any rate that was chosen for one alone."""
+        return self.cohort.curriculum
 
     @property
     def rule(self) -> Rule:
@@ -100,7 +169,9 @@ class Run:
 
     def summary(self) -> pd.DataFrame:
         """Each task's mean final measures, over the networks that did not diverge, and the count `at_chance`."""
-        return self.final.groupby("task", sort=False).agg(dict.fromkeys(MEASURES, "mean") | {"at_chance": "sum"})
+        return self.final.groupby("task", sort=False).agg(
+            dict.fromkeys(self.outcome.measures, "mean") | {"at_chance": "sum"}
+        )
 
     def _headline(self) -> str:
         unlearned = tables.at_chance(self.env, self.outcome, [self.cohort]).sum()

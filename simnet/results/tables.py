@@ -6,22 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from curricula import Environment
+from curricula import Environment, Phase
 from simnet.learning.cohort import Cohort, Outcome
-from simnet.learning.rules import during
+from simnet.learning.criteria import criterion, meets, standing
 from simnet.learning.syllabus import Syllabus
 from simnet.model.measures import MEASURES
+from simnet.model.networks import Networks
 
 STATUSES = ("ok", "diverged")
 Columns = dict[str, np.ndarray]
 
 
-def measure_names(env: Environment) -> list[str]:
+def measure_names(env: Environment, measures: Sequence[str] = MEASURES) -> list[str]:
     """The measures on the training patterns, and then on any held-out ones."""
-    return ["test_" * held_out + name for held_out in env.splits for name in MEASURES]
+    return ["test_" * held_out + name for held_out in env.splits for name in measures]
 
 
 def score_names(env: Environment) -> list[str]:
+    """The values of the column `task`."""
     return [score.name for score in env.scores()]
 
 
@@ -37,42 +39,81 @@ def _measures(env: Environment, outcome: Outcome, records: Any, words: Callable[
         "task": words(np.tile(np.arange(len(names), dtype=np.int16), len(network)), names),
     }
     measures = (each for part in np.split(values, len(env.splits), axis=1) for each in np.moveaxis(part, 2, 0))
-    columns |= {name: each.astype(np.float64).ravel() for name, each in zip(measure_names(env), measures)}
+    columns |= {
+        name: each.astype(np.float64).ravel() for name, each in zip(measure_names(env, outcome.measures), measures)
+    }
     return columns | {"status": words(outcome.diverged.view(np.int8)[network].repeat(len(names)), STATUSES)}
 
 
 def history(env: Environment, outcome: Outcome) -> pd.DataFrame:
+    """One row per record and task."""
     return pd.DataFrame(_measures(env, outcome, slice(None), pd.Categorical.from_codes), copy=False)
 
 
 def final(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    """One row per network and task."""
     columns = _measures(env, outcome, outcome.last, lambda codes, names: np.array(names, object)[codes])
     del columns["phase"]
     columns["epochs"] = columns.pop("epoch")
     columns["presentations"] = columns.pop("presentations")
-    columns["at_chance"] = at_chance(env, outcome, cohorts).repeat(len(env.constant_sse))
+    columns["at_chance"] = at_chance(env, outcome, cohorts).repeat(len(env.target_variation))
     return pd.DataFrame(columns, copy=False)
+
+
+def _reached(cohort: Cohort) -> list[Phase]:
+    """The phases that a cohort has begun, if none ends early."""
+    starts = np.cumsum([0, *(phase.epochs for phase in cohort.curriculum)])
+    return [
+        phase for i, phase in enumerate(cohort.curriculum) if i < cohort.last_phase and starts[i] < cohort.last_epoch
+    ]
 
 
 def at_chance(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> np.ndarray:
     """Which networks end no better than a constant answer, on the tasks of their last phase of learning."""
-    syllabus, own = Syllabus(env), np.zeros((len(cohorts), len(env.constant_sse)), bool)
+    syllabus, own = Syllabus(env), np.zeros((len(cohorts), len(env.target_variation)), bool)
     for row, cohort in zip(own, cohorts):
-        if last := next((phase for phase in reversed(cohort.curriculum.phases) if phase.epochs), None):
+        if last := next((phase for phase in reversed(_reached(cohort)) if phase.epochs), None):
             row[:] = syllabus.teaching(last).watched
     own = own.repeat([len(cohort) for cohort in cohorts], axis=0)
-    sse, constant = (outcome.values[outcome.last, : own.shape[1], 0] * own).sum(1), own @ env.constant_sse
+    sse, constant = (
+        (outcome.values[outcome.last, : own.shape[1], 0] * own).sum(1),
+        own @ cohorts[0].full.output.constant_sse(env),
+    )
     return (sse >= constant) & (constant > 0)
 
 
-def totals(env: Environment, values: np.ndarray) -> Columns:
-    """The measures over all tasks, from values (record, score, measure)."""
+def totals(env: Environment, values: np.ndarray, measures: Sequence[str] = MEASURES) -> Columns:
+    """The measures over all tasks, from values (record, score, measure). Accuracy and a user's own are means."""
     merged: list[np.ndarray] = []
     for held_out, part in zip(env.splits, np.split(values, len(env.splits), axis=1)):
         cells = np.array([len(s.rows) * (s.columns.stop - s.columns.start) for s in env.scores(held_out)])
-        sse, aae, mae, mistaken = np.moveaxis(part.astype(np.float64), 2, 0)
-        merged += [sse.sum(1), (aae * cells).sum(1) / cells.sum(), mae.max(1), mistaken.sum(1)]
-    return dict(zip(measure_names(env), merged))
+        sse, aae, mae, mistaken, *others = np.ascontiguousarray(part.T, np.float64)
+        merged += [sse.sum(0), (aae * cells[:, None]).sum(0) / cells.sum(), mae.max(0), mistaken.sum(0)]
+        with np.errstate(invalid="ignore"):
+            merged += [np.nansum(each, 0) / np.isfinite(each).sum(0) for each in others]
+    return dict(zip(measure_names(env, measures), merged))
+
+
+def ends(env: Environment, outcome: Outcome) -> pd.DataFrame:
+    """One row per network, phase and task, as the phase ended. Phase 0 is before learning."""
+    return pd.DataFrame(_measures(env, outcome, outcome.ends, pd.Categorical.from_codes), copy=False)
+
+
+def items(env: Environment, networks: Networks) -> pd.DataFrame:
+    """One row per network, task, measured pattern and output, with the answer and the target in their own units."""
+    parts = []
+    for held_out in env.splits:
+        shown = networks.activity(env.split(held_out).stimuli[: env.measured], env.controls).outputs
+        for score in env.scores(held_out):
+            outputs = env.target_scale.values(shown[:, score.context, score.rows])[..., score.columns]
+            targets = env.target_scale.values(env.wanted(score.context, score.rows, held_out))[:, score.columns]
+            network, row, unit = np.indices(outputs.shape, np.int32).reshape(3, -1)
+            labels = np.array(env.labels.get(score.name, range(outputs.shape[2]))).astype(str).astype(object)
+            own = {"replication": network, "task": score.name, "held_out": held_out, "item": score.rows[row]}
+            parts.append(
+                pd.DataFrame(own | {"unit": labels[unit], "output": outputs.ravel(), "target": targets[row, unit]})
+            )
+    return pd.concat(parts).sort_values("replication", kind="stable", ignore_index=True)
 
 
 def networks(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
@@ -85,22 +126,22 @@ def networks(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> p
         "epochs": outcome.epoch[outcome.last],
         "presentations": outcome.presentations[outcome.last],
         "at_chance": at_chance(env, outcome, cohorts),
-        **totals(env, outcome.values[outcome.last]),
+        **totals(env, outcome.values[outcome.last], outcome.measures),
         "peak_mistaken": np.where(followed, np.maximum.reduceat(mistaken, np.r_[0, outcome.last[:-1] + 1]), np.nan),
     }
     return pd.DataFrame(columns)
 
 
 def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
-    """The epochs that each phase took, its own tasks' SSE as it ended, and whether that met its criterion."""
+    """The epochs that each phase took, its own tasks' SSE and accuracy as it ended, and whether that met its criterion."""
     at = np.flatnonzero(outcome.phase[outcome.ends] > 0)
     ends, starts = outcome.ends[at], outcome.ends[at - 1]
     cohort = np.repeat(np.arange(len(cohorts)), [len(each) for each in cohorts])[outcome.network[ends]]
     row = np.cumsum([0] + [len(each.curriculum) for each in cohorts])[cohort] + outcome.phase[ends] - 1
-    syllabus = Syllabus(env)
-    own = np.array([syllabus.teaching(phase).watched for each in cohorts for phase in each.curriculum])[row]
-    limit = np.array([phase.until_sse for each in cohorts for phase in each.curriculum], float)[row]
-    sse = (outcome.values[ends, : own.shape[1], 0].astype(np.float64) * own).sum(1)
+    syllabus, listed = Syllabus(env), [phase for each in cohorts for phase in each.curriculum]
+    own = np.array([syllabus.teaching(phase).watched for phase in listed])[row]
+    limits = np.array([criterion(phase) for phase in listed])[row]
+    sse, accuracy = standing(outcome.values[ends], own)
     columns = {
         "replication": outcome.network[ends],
         "phase": outcome.phase[ends],
@@ -108,7 +149,10 @@ def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.
         "presentations": outcome.presentations[ends] - outcome.presentations[starts],
         "end": outcome.epoch[ends],
         "sse": sse,
-        "reached": pd.arrays.BooleanArray(sse <= limit, np.isnan(limit)),
+        "accuracy": accuracy,
+        "reached": pd.arrays.BooleanArray(
+            meets(sse, accuracy, *limits.T), ~np.array([each.has_criterion for each in listed])[row]
+        ),
     }
     return pd.DataFrame(columns)
 
@@ -117,7 +161,7 @@ def rates(cohort: Cohort) -> dict[int, str]:
     """The rate from each phase on, as text. Where layers differ, it lists them from the first."""
     rows: dict[int, str] = {}
     for number, phase in enumerate(cohort.curriculum, 1):
-        text = ", ".join(f"{rate:g}" for rate in np.atleast_1d(np.array(during(cohort.rule, phase).rate)))
+        text = ", ".join(f"{rate:g}" for rate in np.atleast_1d(np.array(cohort.rule.during(phase).rate)))
         if text != next(reversed(rows.values()), None):
             rows[number] = text
     return rows

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from curricula import Environment, InputError
+from simnet.runtime.registry import Part
 
 PARTIAL = ".simnet-partial"
 """The ending of a file that is still being written."""
@@ -62,19 +63,24 @@ def check_format(path: str | os.PathLike[str], version: int, newest: int) -> Non
         raise InputError(f"{path} has format {version}, from a later release: upgrade simnet-curricula")
 
 
-def fingerprint(*values: Any) -> str:
-    """A hash of descriptions. Fields at their defaults are left out, so that a new setting changes no old hash."""
+def fingerprint(*values: Any, aliases: dict[str, str] | None = None) -> str:
+    """A hash of descriptions. Fields at their defaults are left out, so that a new setting changes no old hash.
+
+    `aliases` gives the names that classes had when an older file was written.
+    """
 
     def plain(value: Any) -> Any:
         if isinstance(value, Environment):
             return value.digest
+        if isinstance(value, Part):
+            return value.name if value.built_in else value.content()
         if isinstance(value, np.generic):
             return value.item()
         if dataclasses.is_dataclass(value):
             fields = {
                 f.name: getattr(value, f.name) for f in dataclasses.fields(value) if getattr(value, f.name) != f.default
             }
-            return [type(value).__name__, fields]
+            return [(aliases or {}).get(type(value).__name__, type(value).__name__), fields]
         return value.hex() if isinstance(value, bytes) else f"{value.__module__}.{getattr(value, '__qualname__', '')}"
 
     return hashlib.sha256(json.dumps(values, default=plain, sort_keys=True).encode()).hexdigest()[:24]

@@ -1,5 +1,7 @@
 """Random numbers as pure functions of a network's key, so that nothing depends on what runs beside it."""
 
+import math
+
 import numpy as np
 
 from curricula import checks
@@ -8,6 +10,9 @@ from simnet.runtime.compiling import entry, inner
 WEIGHTS, ORDER, REHEARSAL, NOISE = range(4)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
+NOISE_STEP = 0x9E3779B9
+NOISE_HASH = ((16, 0x7FEB352D), (15, 0x846CA68B))
+"""A counter is xored with itself, shifted right, and multiplied: twice."""
 
 
 @inner
@@ -41,12 +46,31 @@ def keys(seed: int, indices: np.ndarray | range, *branch: int) -> np.ndarray:
 
 
 @entry
-def fill_uniform(keys: np.ndarray, bound: float, out: np.ndarray) -> None:
-    """Initial weights (network, parameter), uniform within ±bound."""
+def fill_uniform(keys: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
+    """Initial weights (network, parameter), each uniform within ± its bound."""
     for n in range(len(keys)):
         key = draw(keys[n], WEIGHTS)
         for i in range(out.shape[1]):
-            out[n, i] = (np.int64(draw(key, i) >> _HALF) * 2.0**-31 - 1.0) * bound
+            out[n, i] = (np.int64(draw(key, i) >> _HALF) * 2.0**-31 - 1.0) * bounds[i]
+
+
+@entry
+def fill_normal(keys: np.ndarray, deviations: np.ndarray, out: np.ndarray) -> None:
+    """The same, each normal with its own SD, by Box and Muller's method on the two halves of a draw."""
+    for n in range(len(keys)):
+        key = draw(keys[n], WEIGHTS)
+        for i in range(out.shape[1]):
+            bits = draw(key, i)
+            radius = math.sqrt(-2 * math.log((np.int64(bits >> _HALF) + 0.5) * 2.0**-32))
+            out[n, i] = radius * math.cos(2 * math.pi * np.int64(np.uint32(bits)) * 2.0**-32) * deviations[i]
+
+
+@entry
+def fill_noise(key: np.uint64, clock: int, first: int, presented: int, out: np.ndarray) -> None:
+    """The counters of some units, from the `first`, after so many presentations. A unit's noise is its counter's hash."""
+    own = draw(key, NOISE)
+    for j in range(len(out)):  # the shift is beyond any count of units, so a later clock gives other noise
+        out[j] = draw(own, (clock << 26) + first + j) + np.uint64(presented) * np.uint64(NOISE_STEP)
 
 
 @entry
@@ -74,3 +98,17 @@ def fill_epoch(
             out[place] = lesson
             count += np.uint32(1)
     return int(count)
+
+
+@entry
+def share_out(order: np.ndarray, count: int, batch: int, offsets: np.ndarray) -> int:
+    """Split each batch of patterns evenly among views, whose first lessons are `offsets`. Returns the new count.
+
+    The epoch's first patterns fill up its last batch.
+    """
+    filled = count + -count % batch
+    for i in range(count, filled):
+        order[i] = order[i % count]
+    for i in range(filled):
+        order[i] += offsets[i % batch // (batch // len(offsets))]
+    return filled

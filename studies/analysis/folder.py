@@ -89,6 +89,7 @@ class Folder:
         for name in (name for name in self.provenance.get("checksums", ()) if name.startswith("tables/")):
             self._verify(name)
         self._tables: dict[str, pd.DataFrame] = {}
+        self._ends: dict[str, pd.DataFrame] = {}
 
     def raw(self, name: str) -> pd.DataFrame:
         """A table with `condition`, the row of `factors`, in place of the factors."""
@@ -98,6 +99,11 @@ class Folder:
             with self._reading(f"tables/{name}.parquet"):
                 self._tables[name] = pd.read_parquet(io.BytesIO(self._stored[name]))
         return self._tables[name]
+
+    def _check_unchanged(self) -> None:
+        with self._reading("tables/networks.parquet") as path:
+            if path.read_bytes() != self._stored["networks"]:
+                raise InputError(f"{self.folder} has been run into since it was loaded: load it again")
 
     def _verify(self, name: str) -> None:
         if name not in self._verified:
@@ -143,9 +149,7 @@ class Folder:
         """The history of the rows with these values or lists of them, such as `condition=3, replication=[0, 1]`."""
         if "generations" in self.names:
             raise NotRun('evolution keeps no history of single lives: see table("generations")')
-        with self._reading("tables/networks.parquet") as path:
-            if path.read_bytes() != self._stored["networks"]:
-                raise InputError(f"{self.folder} has been run into since it was loaded: load it again")
+        self._check_unchanged()
         with self._reading("history.parquet") as path:
             self._verify("history.parquet")
             columns = pq.read_schema(path).names
@@ -163,15 +167,28 @@ class Folder:
                 if name in self.factors and not matching(self.factors, {name: value}).any():
                     raise NotRun(str(checks.unknown(name, value, self.factors[name].dropna().unique())))
 
+    def _at_ends(self, final: pd.DataFrame, name: str) -> pd.DataFrame:
+        """A row for each phase. A network has diverged from the phase in which it did, and has no values from there on."""
+        if name not in self._ends:
+            ends, keys = self.raw(name), [each for each in ("condition", "replication", "task") if each in final]
+            kept = final[[*self.factors, *keys, *(each for each in ("status", "excluded") if each in final)]]
+            table = kept.merge(ends[["condition", "phase"]].drop_duplicates()).merge(
+                ends, on=[*keys, "phase"], how="left", suffixes=("", "_value")
+            )
+            self._ends[name] = table.assign(status=table["status"].where(table["sse"].isna(), "ok"))
+        return self._ends[name]
+
     def selected(
         self, measure: str, quantity: schema.Quantity | None = None, where: schema.Selection | None = None
     ) -> pd.DataFrame:
         """The chosen networks that have the measure and are not excluded, and those beside them that diverged."""
         quantity = quantity or schema.Quantity()
         table = self.networks if quantity.task is None else self.tasks
+        if quantity.by_phase:
+            table = self._at_ends(table, "network_ends" if quantity.task is None else "task_ends")
         if measure not in table or table[measure].dtype.kind not in "biuf":
             raise NotRun(str(checks.unknown("measure", measure, table.select_dtypes("number"))))
-        where = ({} if quantity.task is None else {"task": quantity.task}) | quantity.where | (where or {})
+        where = quantity.model_dump(include={"task", "phase"}, exclude_none=True) | quantity.where | (where or {})
         diverged = (table["status"] != "ok").to_numpy()
         sound = matching(table, where) & ~diverged & ~table.get("excluded", np.False_) & table[measure].notna()
         placing = {

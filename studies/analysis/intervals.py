@@ -28,7 +28,7 @@ class Range(NamedTuple):
 
 SHARE = Range(0, 1, 1)
 _RANGES = {
-    Range(0, 1): "aae mae concentration r2 ct1 ct2 sd selectivity specialisation momentum",
+    Range(0, 1): "aae mae accuracy concentration r2 ct1 ct2 sd selectivity specialisation momentum",
     Range(0): "sse conflict total mie vh loss mean epochs presentations rate noise lead",
     Range(0, step=1): "mistaken peak capacity predicted units connections",
     Range(-1, 1): "cosine",
@@ -40,6 +40,8 @@ _RANGES = {
 
 def range_of(measure: str, under: float | None = None) -> Range:
     """The range of a measure, or of whether it is `under` a limit."""
+    if measure.endswith(("forgetting", "_transfer")) and under is None:
+        return Range()
     word = measure.removeprefix("early_").removeprefix("test_").partition("_")[0]
     known = (each for each, words in _RANGES.items() if word in words.split())
     return SHARE if under is not None else next(known, Range())

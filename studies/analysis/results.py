@@ -2,10 +2,15 @@
 
 import os
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from studies.analysis.folder import Folder
+from curricula import InputError
+from simnet import Networks
+from simnet import load as load_networks
+from studies.analysis.folder import Folder, matching
 
 
 class Results(Folder):
@@ -24,6 +29,18 @@ class Results(Folder):
 
         return paired_comparisons(self.values("sse"), self.factors)
 
+    def trained(self, **levels: Any) -> Networks:
+        """The networks of the one condition that has these levels, if the study has `keep_networks = true`."""
+        self.check_levels(levels)
+        if len(chosen := np.flatnonzero(matching(self.factors, levels))) != 1:
+            raise InputError(f"{len(chosen)} conditions have the levels {levels}: name one by {list(self.factors)}")
+        self._check_unchanged()
+        if f"networks/{chosen[0]}.npz" not in self.provenance.get("checksums", ()):
+            raise InputError(
+                "these networks were not kept: set keep_networks = true, and run the study into a new folder"
+            )
+        return load_networks(self.folder / "networks" / f"{chosen[0]}.npz")
+
     def summary(self, measure: str = "sse") -> pd.DataFrame:
         """Per condition: the mean with its 95% interval, the median, the teaching, and the networks that failed."""
         from studies.analysis.statistics import summarise
@@ -32,7 +49,11 @@ class Results(Folder):
         beside = {"presentations": "mean", "at_chance": "sum", "diverged": "sum", "excluded": "sum"}
         counts = networks.groupby("condition").agg({name: how for name, how in beside.items() if name in networks})
         table = summarise(self.values(measure), ["condition"], measure).set_index("condition").join(counts, how="outer")
-        return self.factors.join(table.rename(columns={n: f"{n}_value" for n in self.factors})).fillna({"n": 0})
+        return (
+            self.factors.join(table.rename(columns={n: f"{n}_value" for n in self.factors}))
+            .loc[table.index]
+            .fillna({"n": 0})
+        )
 
     def __repr__(self) -> str:
         table = self.summary().to_string(index=False, max_rows=40, float_format="{:.4g}".format)

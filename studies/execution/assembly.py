@@ -12,9 +12,12 @@ import pyarrow.parquet as pq
 import simnet
 from curricula import Environment
 from simnet.learning.cohort import Outcome
+from simnet.learning.syllabus import Syllabus
 from simnet.model import wiring
-from simnet.model.measures import MEASURES
+from simnet.model.base import ABSENT
+from simnet.model.ports import Ports
 from simnet.results import tables
+from simnet.results.tables import Columns
 from simnet.runtime import files
 from studies.analysis.curves import ALL, Curves
 from studies.analysis.exports import Exports
@@ -24,23 +27,42 @@ from studies.execution.store import Store, Stored
 from studies.spec.study import Study
 
 _STREAMS = {"records": "history.parquet", "along": "diagnostics_history.parquet"}
-_SPREADSHEETS = ("networks", "tasks", "phases", "units", "absent", "generations", "population", "learning", "scaling")
+_SPREADSHEETS = (
+    "networks",
+    "tasks",
+    "phases",
+    "units",
+    "absent",
+    "generations",
+    "population",
+    "learning",
+    "scaling",
+    "items",
+    "task_ends",
+)
 
 
 def assemble(store: Store, final: str, exports: Exports) -> list[str]:
-    """Returns the names of the Parquet files. `final` names the table that becomes `final.csv`."""
+    """Returns the names of the files that `studies.load` reads. `final` names the table that becomes `final.csv`."""
     study, curves = store.study, Curves(len(store.study.conditions))
     excluded = _excluded(store)
     small: dict[str, list[pd.DataFrame]] = defaultdict(list)
+    kept: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
         streams = {name: _Stream(stack, store, name) for name in _STREAMS if name in store.columns}
         for stored, condition, replication in _units(store):
             for name, table in _frames(study, stored, condition):
                 table = _placed(table, condition, replication)
                 (streams[name].write if name in streams else small[name].append)(table)
+            for index in np.unique(condition[condition >= 0]).tolist() if "weights" in stored else ():
+                kept[index].append(
+                    (replication[condition == index], stored["weights"]["parameters"][condition == index])
+                )
             left_out = pd.MultiIndex.from_arrays([condition, replication]).isin(excluded) if len(excluded) else False
             _add_curves(study, stored, np.where(left_out, -1, condition), replication, curves)
     found = {name: _ordered(name, pd.concat(parts, ignore_index=True)) for name, parts in small.items()}
+    for index, parts in kept.items():
+        _save_networks(store, index, parts, found["networks"].query("condition == @index"))
     for name in {"networks", "tasks"} & set(found) if study.presentation.exclude else ():
         found[name]["excluded"] = pd.MultiIndex.from_frame(found[name][["condition", "replication"]]).isin(excluded)
     if not study.evolves:
@@ -54,7 +76,11 @@ def assemble(store: Store, final: str, exports: Exports) -> list[str]:
     for name in (name for name in _SPREADSHEETS if name in found):
         with exports.changing(store.folder / f"{'final' if name == final else name}.csv") as path:
             write_csv(path, found[name], study.factors)
-    return [*(f"tables/{name}.parquet" for name in found), *(_STREAMS[name] for name in streams)]
+    return [
+        *(f"tables/{name}.parquet" for name in found),
+        *(_STREAMS[name] for name in streams),
+        *(f"networks/{i}.npz" for i in kept),
+    ]
 
 
 def _units(store: Store) -> Iterator[tuple[Tables, np.ndarray, np.ndarray]]:
@@ -63,6 +89,8 @@ def _units(store: Store) -> Iterator[tuple[Tables, np.ndarray, np.ndarray]]:
     for index, each in enumerate(store.study.conditions):
         holders[each.job.key].append(index)
     for path, pieces in sorted(store.chunks.items(), key=lambda item: (holders[item[1][0].key], item[1][0])):
+        if not any(holders[piece.key] for piece in pieces):  # a checkpoint, or a condition that was dropped
+            continue
         stored = store.read(path)
         for condition, replication in _owners(store.study, holders, pieces):
             yield stored, condition, replication
@@ -94,29 +122,59 @@ def _frames(study: Study, stored: Tables, condition: np.ndarray) -> Iterator[tup
         if name == "records":
             records = (columns[each] for each in ("replication", "phase", "epoch", "presentations", "values"))
             diverged, none = stored["networks"]["status"] != "ok", np.zeros(0)
-            outcome = Outcome(none, diverged, *records, none, none)  # type: ignore[call-arg, arg-type]
-            yield name, tables.history(study.conditions[condition.max()].env, outcome)
-        elif name != "state":
+            own = study.conditions[condition.max()]
+            outcome = Outcome(none, diverged, *records, none, none, own.job.cohort.measure_names)  # type: ignore[call-arg, arg-type]
+            yield name, tables.history(own.env, outcome)
+            yield "task_ends", tables.ends(own.env, outcome).astype({"task": str}).drop(columns="status")
+            yield "network_ends", _network_ends(own.env, outcome, stored.get("along"))
+        elif name != "weights":
             yield name, pd.DataFrame(columns)
+
+
+def _network_ends(env: Environment, outcome: Outcome, along: Columns | None) -> pd.DataFrame:
+    """The measures over all tasks as each phase ended, with the diagnostics that were taken along training."""
+    ends = outcome.ends
+    times = {"replication": outcome.network[ends], "phase": outcome.phase[ends], "epoch": outcome.epoch[ends]}
+    table = pd.DataFrame(
+        times
+        | {"presentations": outcome.presentations[ends]}
+        | tables.totals(env, outcome.values[ends], outcome.measures)
+    )
+    if along is None:
+        return table
+    diagnosed = pd.DataFrame({name: values for name, values in along.items() if name in times or name not in table})
+    return table.merge(
+        diagnosed.drop_duplicates(["replication", "phase"], keep="last").drop(columns="epoch"), how="left"
+    )
+
+
+def _save_networks(store: Store, index: int, parts: list[tuple[np.ndarray, np.ndarray]], rows: pd.DataFrame) -> None:
+    """One condition's networks, from (replications, parameters), as `run.save` would write them."""
+    env, cohort = store.study.conditions[index].env, store.study.conditions[index].job.cohort
+    replications, parameters = map(np.concatenate, zip(*parts))
+    states = cohort.stages(Syllabus(env))[-1].states
+    past = rows["epochs"].to_numpy(np.int64), None if states is None else states == ABSENT
+    networks = simnet.Networks(cohort.model(env), Ports.of(env), parameters[replications.argsort()], *past)
+    networks.save(store.folder / "networks" / f"{index}.npz")
 
 
 def _add_curves(study: Study, stored: Tables, condition: np.ndarray, replication: np.ndarray, curves: Curves) -> None:
     """Of the networks that have a condition, were recorded, and did not diverge."""
-    env = study.conditions[condition.max()].env
+    env, measures = study.conditions[condition.max()].env, study.conditions[condition.max()].job.cohort.measure_names
     for name in (name for name in _STREAMS if name in stored and condition.max() >= 0):
         columns = stored[name]
         network, diverged = columns["replication"], stored["networks"]["status"] != "ok"
         if name == "records":
             values, scores = columns["values"], tables.score_names(env)
-            totals = tables.totals(env, values)
-            labels = [(task, "test_" * held + m) for held in env.splits for task in scores for m in MEASURES]
+            totals = tables.totals(env, values, measures)
+            labels = [(task, "test_" * held + m) for held in env.splits for task in scores for m in measures]
             labels += [(ALL, measure) for measure in totals]
             matrix = np.column_stack(
                 [values.reshape(len(values), -1), *(each.astype("f4") for each in totals.values())]
             )
         else:
             labels = [
-                (ALL, c) for c in columns if c.removeprefix("test_") not in ("replication", "phase", "epoch", *MEASURES)
+                (ALL, c) for c in columns if c.removeprefix("test_") not in ("replication", "phase", "epoch", *measures)
             ]
             matrix = np.array([columns[c] for _, c in labels]).reshape(-1, len(network)).T
         recorded = [np.inf if (n := study.conditions[i].job.recorded) is None else n for i in condition]
@@ -145,7 +203,11 @@ class _Stream:
         }
         measures = [column for column in store.columns[name] if column not in own]
         if name == "records":
-            measures = max((tables.measure_names(each.env) for each in conditions), key=len)
+            measures = list(
+                dict.fromkeys(
+                    m for each in conditions for m in tables.measure_names(each.env, each.job.cohort.measure_names)
+                )
+            )
             own |= {"presentations": pa.int64(), "task": words, "status": words}
         self.own = own | dict.fromkeys(measures, pa.float32())
         self.factors = [(factor, column) for factor, column in self.factors if factor not in self.own]
@@ -209,6 +271,6 @@ def _wirings(study: Study) -> dict[str, pd.DataFrame]:
     parts = [
         wiring.edges(each.env, full).assign(condition=index, replication=0)
         for index, each in enumerate(study.conditions[:100])
-        if isinstance(full := each.job.cohort.full, simnet.Architecture) and full.shape(each.env).size <= MAX_DRAWN
+        if (full := each.job.cohort.full.dense) and full.shape(each.env).size <= MAX_DRAWN
     ]
     return {"wiring": pd.concat(parts)} if parts else {}

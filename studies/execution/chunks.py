@@ -8,15 +8,15 @@ import pandas as pd
 
 import simnet
 from curricula import Environment
-from evolve.checkpoints import joined
-from evolve.generations import Generation, Runs
+from evolve.generations import Generation, Runs, State
 from evolve.running import Evolution
-from simnet.diagnostics.table import NAMES, OF_A_MOMENT
+from simnet import engines
+from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES
 from simnet.model import wiring
+from simnet.model.ports import Ports
 from simnet.results import tables
 from simnet.results.tables import Columns
 from simnet.runtime import threads
-from simnet.training import train_cohorts
 from studies.spec.conditions import Job, diagnostic_names
 
 Tables = dict[str, Columns]
@@ -27,6 +27,8 @@ MAX_DRAWN = 20_000
 
 
 class Piece(NamedTuple):
+    """Some consecutive replications of one job."""
+
     job: Job
     start: int
     stop: int
@@ -34,19 +36,21 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Chunk:
+    """Work that is done, and stored, at once."""
+
     pieces: list[Piece]
     device: str | None
-    part: int = 0
     generations: range = range(0)
-    """In evolution, a chunk is one piece, and part of its generations."""
-    previous: Columns | None = None
-    """The generation before those."""
+    """In evolution, a chunk is one piece, and these of its generations. With none, it judges the champions."""
+    previous: Tables | None = None
+    """The checkpoint before those."""
 
     def __len__(self) -> int:
         return sum(piece.stop - piece.start for piece in self.pieces)
 
 
 def execute(env: Environment, chunk: Chunk, workers: int = 1) -> Tables:
+    """Train or evolve it."""
     with threads.serial_libraries:
         return _evolve(env, chunk, workers) if chunk.pieces[0].job.search else _train(env, chunk, workers)
 
@@ -59,7 +63,7 @@ def _columns(table: pd.DataFrame) -> Columns:
 
 def _train(env: Environment, chunk: Chunk, workers: int) -> Tables:
     cohorts, job = [piece.job.networks(piece.start, piece.stop) for piece in chunk.pieces], chunk.pieces[0].job
-    outcome = train_cohorts(env, cohorts, job.engine, workers, chunk.device)
+    outcome = engines.train(env, cohorts, job.engine, workers, chunk.device)
     found = {"networks": tables.networks(env, outcome, cohorts), "tasks": tables.final(env, outcome, cohorts)}
     if job.diagnose:
         ends, parts = np.cumsum([len(each) for each in cohorts]).tolist(), []
@@ -70,9 +74,18 @@ def _train(env: Environment, chunk: Chunk, workers: int) -> Tables:
         names = dict.fromkeys(name for part in parts for name in part)
         found = {name: pd.concat([part[name] for part in parts if name in part]) for name in names}
     found["phases"] = tables.phases(env, outcome, cohorts)
+    if job.items:
+        found["items"] = tables.items(
+            env, simnet.Networks(cohorts[0].model(env, chunk.device), Ports.of(env), outcome.weights)
+        )
+    kept = {"replication": np.arange(len(outcome.weights)), "parameters": outcome.weights}
     records = {"replication": outcome.network.astype(np.int32), "phase": outcome.phase, "epoch": outcome.epoch}
     records |= {"presentations": outcome.presentations, "values": outcome.values}
-    return {name: _columns(table) for name, table in found.items()} | {"records": records}
+    return (
+        {name: _columns(table) for name, table in found.items()}
+        | {"records": records}
+        | ({"weights": kept} if job.keep_networks else {})
+    )
 
 
 def _diagnose(run: simnet.Run, piece: Piece, workers: int) -> dict[str, pd.DataFrame]:
@@ -82,10 +95,10 @@ def _diagnose(run: simnet.Run, piece: Piece, workers: int) -> dict[str, pd.DataF
     result = simnet.diagnose(run, names, along=along, draws=asked.draws, workers=workers)
     networks = result.networks
     if asked.early and tracked:
-        wanted = ["sse", *(name for name in names if name in OF_A_MOMENT)]
+        wanted = ["sse", *(name for name in names if name in DIAGNOSTICS.parts)]
         early = simnet.diagnose(run, [], along=wanted, epochs=[asked.early], draws=asked.draws, workers=workers).history
         early = early.drop_duplicates("replication").set_index("replication")
-        kept = [name for name in early if name in (*NAMES, "sse", "mae", "mistaken")]
+        kept = [name for name in early if name in (*DIAGNOSTICS.parts, "sse", "mae", "mistaken")]
         networks = networks.join(early[kept].add_prefix("early_"), on="replication")
     absent = pd.DataFrame(
         {"replication": run.first, "diagnostic": list(result.absent), "reason": list(result.absent.values())}
@@ -114,17 +127,24 @@ def _projections(run: simnet.Run) -> pd.DataFrame:
 def _evolve(env: Environment, chunk: Chunk, workers: int) -> Tables:
     ((job, start, stop),) = chunk.pieces
     assert job.search
-    runs, history = Runs(env, job.search, job.seed, range(start, stop), workers), []
-    last = chunk.previous and Generation.from_arrays(chunk.generations.start - 1, chunk.previous)
-    for _ in chunk.generations:
-        last, rows = runs.advance(last or None)
-        history.append(rows)
-    assert isinstance(last, Generation)
-    found = {"generations": pd.DataFrame(joined(history))}
-    if chunk.generations.stop == job.search.generations:
-        found |= _champions(env, job, Evolution(runs, last, found["generations"]), workers)
-    result = {name: _columns(table.assign(replication=table["replication"] - start)) for name, table in found.items()}
-    return result | {"state": {"replication": np.arange(stop - start), **last.arrays()}}
+    runs, state = Runs(env, job.search, job.seed, range(start, stop), workers), None
+    if chunk.previous:
+        rows = chunk.previous["course"] | {"replication": chunk.previous["course"]["replication"] + start}
+        state = State(Generation.from_arrays(chunk.generations.start - 1, chunk.previous["state"]), [rows])
+    for state in runs.evolve(state, chunk.generations.stop):  # noqa: B007, B020
+        pass
+    assert state
+    evolution = Evolution.of(runs, state)
+    if chunk.generations:
+        found, own = (
+            {"course": evolution.generations},
+            {"state": {"replication": np.arange(stop - start), **state.last.arrays()}},
+        )
+    else:
+        found, own = {"generations": evolution.generations, **_champions(env, job, evolution, workers)}, {}
+    return {
+        name: _columns(table.assign(replication=table["replication"] - start)) for name, table in found.items()
+    } | own
 
 
 def _champions(env: Environment, job: Job, evolution: Evolution, workers: int) -> dict[str, pd.DataFrame]:
@@ -148,7 +168,7 @@ def _champions(env: Environment, job: Job, evolution: Evolution, workers: int) -
             table = simnet.diagnose(
                 run, diagnostic_names(job.diagnose.names), draws=job.diagnose.draws, workers=workers
             ).networks
-            diagnosed.append(table[[name for name in table if name in NAMES]].mean())
+            diagnosed.append(table[[name for name in table if name in (*NAMES, *DIAGNOSTICS.parts)]].mean())
     found = {
         "networks": final.join(pd.DataFrame(diagnosed)) if diagnosed else final,
         "population": evolution.population,

@@ -2,12 +2,15 @@
 
 import contextlib
 import itertools
+import pickle
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from curricula import Environment, InputError
+from simnet.runtime import registry
 from studies.execution.chunks import Chunk, Tables, execute
 
 CONNECT_SECONDS = 10
@@ -78,7 +81,7 @@ class Cluster:
             with warnings.catch_warnings():  # as a task, unlike scattered data, it outlives the worker that holds it
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self.environments[env] = self.client.submit(_itself, env, pure=False)
-        return self.client.submit(_checked, self.version, self.environments[env], _Sealed(chunk), pure=False)
+        return self.client.submit(_checked, self.version, self.environments[env], _sealed(chunk), pure=False)
 
     def run(self, chunks: list[tuple[Environment, Chunk]], finished: Callable[[Chunk, Tables], None]) -> None:
         """Few chunks are out at a time, so that results cannot pile up."""
@@ -105,11 +108,24 @@ class Cluster:
                 future.release()
 
 
-class _Sealed:
-    """Keeps Dask from taking a chunk apart in search of tasks."""
+def _sealed(chunk: Chunk) -> bytes:
+    """The chunk and the user's parts, whose code goes by value, since a worker may lack the file that it came from.
 
-    def __init__(self, chunk: Chunk) -> None:
-        self.chunk = chunk
+    As bytes, Dask also cannot take it apart in search of tasks.
+    """
+    import cloudpickle
+
+    parts, modules = registry.users_parts(), set()
+    for _, part in parts:
+        function = getattr(getattr(part, "code", None) or part, "function", None)
+        module = sys.modules.get(getattr(function, "__module__", ""))
+        if module and "site-packages" not in str(getattr(module, "__file__", "")):
+            modules.add(module)
+    with contextlib.ExitStack() as stack:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps((chunk, parts))
 
 
 def _itself(env: Environment) -> Environment:
@@ -119,8 +135,10 @@ def _itself(env: Environment) -> Environment:
 _verified: set[str] = set()
 
 
-def _checked(version: str, env: Environment, sealed: _Sealed) -> Tables:
+def _checked(version: str, env: Environment, sealed: bytes) -> Tables:
     if version not in _verified:  # this worker may have joined since the start
         _check_version(_identify()(), version)
         _verified.add(version)
-    return execute(env, sealed.chunk)
+    chunk, parts = pickle.loads(sealed)  # from the client, as every Dask task is
+    registry.install(parts)
+    return execute(env, chunk)

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from curricula import Environment, InputError
 from evolve.lives import world_of
 from evolve.running import bytes_per_run
+from simnet import engines
 from simnet.engines import costs
 from simnet.learning.cohort import Cohort
-from simnet.learning.rules import remedies
-from simnet.model.models import model_of
-from simnet.training import batch_key, choose_engine
 from studies.execution.chunks import Chunk, Piece
 from studies.execution.store import Store
 from studies.spec.conditions import Condition
@@ -38,36 +38,35 @@ class Estimate:
 
 
 class Planner:
-    def __init__(self, study: Study, device: str | None) -> None:
+    """For some or all of a study's conditions."""
+
+    def __init__(self, study: Study, chosen: list[Condition], device: str | None) -> None:
         longest: dict[str, Condition] = {}
-        for each in sorted(study.conditions, key=lambda each: each.replications):
+        for each in sorted(chosen, key=lambda each: each.replications):
             longest[each.job.key] = each
         self.study, self.device = study, device
-        self.conditions = [each for each in study.conditions if longest[each.job.key] is each]
+        self.conditions = [each for each in chosen if longest[each.job.key] is each]
         if device == "cuda" and all(each.job.engine == "numba" for each in self.conditions):
-            choose_engine(self.conditions[0].job.cohort, "numba", device)
+            engines.choose(self.conditions[0].job.cohort, "numba", device)
         self.seconds = {each: _seconds(each) for each in self.conditions}
         """For one replication; in evolution, for one of its generations."""
         total = sum(self.seconds[each] * each.replications for each in self.conditions)
         self.chunk_seconds = min(max(total / 2000, _CHUNK_SECONDS[0]), _CHUNK_SECONDS[1])
 
-    def parts(self, condition: Condition) -> list[range]:
-        """The generations of each part. They depend on the search alone, so stored parts always fit together."""
-        search = condition.job.search
-        if search is None:
-            return [range(1)]
-        length = max(1, min(search.generations // 10, 10**8 // (search.population * len(condition.env) * 100)))
-        return [range(start, min(start + length, search.generations)) for start in range(0, search.generations, length)]
-
     def estimate(self, store: Store) -> Estimate:
+        """What remains to be done."""
         networks = total = 0
         seconds = 0.0
         for each in self.conditions:
-            lives = each.job.search.population * each.job.search.lives if each.job.search else 1
-            for part, generations in enumerate(self.parts(each)):
-                missing = sum(map(len, store.missing(each.job.key, part, each.replications))) * len(generations)
-                networks, seconds = networks + missing * lives, seconds + missing * self.seconds[each]
-                total += each.replications * len(generations) * lives
+            search, missing = each.job.search, _numbers(store.missing(each.job.key, 0, each.replications))
+            steps, lives = (search.generations, search.population * search.lives) if search else (1, 1)
+            left = (
+                int((steps - store.lived(each.job.lineage, steps, each.replications)[missing]).sum())
+                if search
+                else len(missing)
+            )
+            networks, seconds = networks + left * lives, seconds + left * self.seconds[each]
+            total += each.replications * steps * lives
         return Estimate(networks, total, seconds)
 
     def check_room(self, folder: Path, share: float, workers: int) -> None:
@@ -79,7 +78,7 @@ class Planner:
                 chunk = max(chunk, _RUNS_PER_CHUNK * bytes_per_run(env, search))
                 disk += (
                     each.replications
-                    * len(self.parts(each))
+                    * (1 + search.generations // _between_checkpoints(each))
                     * search.population
                     * 8
                     * search.architecture.shape(env).size
@@ -89,8 +88,11 @@ class Planner:
                 chunk = max(chunk, costs.bytes_per_network(env, cohort))
                 tracked = each.replications if each.job.recorded is None else min(each.job.recorded, each.replications)
                 disk += tracked * costs.stored_bytes_per_network(env, cohort) + each.replications * 1000
-                per_unit = model_of(env, cohort.full, 0, None).units if _examines_units(each) else 0
+                per_unit = cohort.model(env).units if _examines_units(each) else 0
                 rows += each.replications * (1 + len(cohort.curriculum) + len(env.tasks) * (1 + per_unit // 4))
+                rows += each.replications * (1 + len(cohort.curriculum)) * (1 + len(env.tasks)) // 4
+                rows += each.job.items * each.replications * len(env.inputs[: env.measured]) * env.n_outputs // 2
+                rows += each.job.keep_networks * each.replications * cohort.model(env).size // 60
         costs.check_memory(
             workers * chunk, "lower evolution.population" if self.study.evolves else "raise record_every"
         )
@@ -105,7 +107,7 @@ class Planner:
     def ready(self, store: Store) -> list[tuple[Environment, Chunk]]:
         """The missing chunks that wait for no other."""
         if self.study.evolves:
-            return [(each.env, chunk) for each in self.conditions for chunk in self._next_parts(each, store)]
+            return [(each.env, chunk) for each in self.conditions for chunk in self._next_generations(each, store)]
         chunks, filling = [], defaultdict[Hashable, list[Piece]](list)
         room: dict[Hashable, float] = defaultdict(float)
         for each in self.conditions:
@@ -114,9 +116,13 @@ class Planner:
                 continue
             group = (
                 each.env,
-                batch_key(each.env, job.cohort, job.engine),
+                engines.batch_key(each.env, job.cohort, job.engine),
                 repr(job.diagnose),
-                remedies(job.cohort.rule),
+                (
+                    job.items,
+                    job.keep_networks,
+                    *(bool(getattr(job.cohort.rule, name)) for name in ("clip", "noise", "pcgrad")),
+                ),
             )
             cost = max(
                 self.seconds[each] / self.chunk_seconds, costs.bytes_per_network(each.env, job.cohort) / _CHUNK_BYTES
@@ -131,19 +137,31 @@ class Planner:
 
     def _stack(self, condition: Condition) -> int:
         """Stacks are the same however often a study is stopped, so their rounding is too."""
-        from simnet.engines.torch import resolve_device, stack_size
+        return min(32, engines.torch.stack_size(condition.env, condition.job.cohort, self.device))
 
-        cohort = condition.job.cohort
-        return min(32, stack_size(model_of(condition.env, cohort.full, 0, None), cohort, resolve_device(self.device)))
+    def _next_generations(self, condition: Condition, store: Store) -> Iterator[Chunk]:
+        """Each run goes on from its latest checkpoint, and is judged once that is of the last generation."""
+        job, missing = condition.job, _numbers(store.missing(condition.job.key, 0, condition.replications))
+        assert job.search
+        lived, step = (
+            store.lived(job.lineage, job.search.generations, condition.replications),
+            _between_checkpoints(condition),
+        )
+        for done in np.unique(lived[missing]).tolist():
+            for span in _cut(_spans(missing[lived[missing] == done].tolist()), None, _RUNS_PER_CHUNK):
+                previous = store.checkpoint(job.lineage, done, span) if done else None
+                generations = range(done, min(done - done % step + step, job.search.generations))
+                yield Chunk([Piece(job, span.start, span.stop)], None, generations, previous)
 
-    def _next_parts(self, condition: Condition, store: Store) -> Iterator[Chunk]:
-        job, waiting = condition.job, set[int]()
-        for part, generations in enumerate(self.parts(condition)):
-            missing = {k for span in store.missing(job.key, part, condition.replications) for k in span}
-            for span in _cut(_spans(sorted(missing - waiting)), None, _RUNS_PER_CHUNK):
-                previous = store.state(job.key, part - 1, span) if part else None
-                yield Chunk([Piece(job, span.start, span.stop)], None, part, generations, previous)
-            waiting |= missing
+
+def _numbers(spans: list[range]) -> np.ndarray:
+    return np.concatenate([np.arange(0), *(np.arange(span.start, span.stop) for span in spans)])
+
+
+def _between_checkpoints(condition: Condition) -> int:
+    search = condition.job.search
+    assert search
+    return max(1, min(search.generations // 10, 10**8 // (search.population * len(condition.env) * 100)))
 
 
 def _examines_units(condition: Condition) -> bool:
@@ -155,11 +173,11 @@ def _seconds(condition: Condition) -> float:
     env, job = condition.env, condition.job
     if job.search:
         life = Cohort(job.cohort.architecture, world_of(env, job.search).curriculum, job.cohort.rule, job.cohort.keys)
-        return job.search.population * job.search.lives * (costs.seconds_per_network(env, life, "numba") + 7e-5)
-    seconds = costs.seconds_per_network(env, job.cohort, job.engine)
+        return job.search.population * job.search.lives * (engines.numba.seconds_per_network(env, life) + 7e-5)
+    seconds = engines.ENGINES[job.engine].seconds_per_network(env, job.cohort)
     if job.diagnose and job.engine == "numba":
         examined = 8 + job.cohort.max_records * len(job.diagnose.along)
-        seconds += examined * 1e-9 * model_of(env, job.cohort.full, 0, None).size * len(env) * len(env.contexts)
+        seconds += examined * 1e-9 * job.cohort.model(env).size * len(env) * len(env.contexts)
     return seconds
 
 

@@ -23,7 +23,7 @@ from studies.execution.chunks import Chunk, Tables, execute
 from studies.execution.planning import Estimate, Planner
 from studies.execution.store import Store
 from studies.report import remove_report, write_report
-from studies.spec.study import Study, read
+from studies.spec.study import Paths, Study, read
 
 
 class Watcher:
@@ -49,6 +49,8 @@ def run(
     replications: int | None = None,
     seed: int | None = None,
     set: Mapping[str, Any] | None = None,
+    plugins: Paths = (),
+    only: Mapping[str, Any] | None = None,
     workers: int | None = None,
     device: str | None = None,
     scheduler: Any = None,
@@ -58,21 +60,23 @@ def run(
     """Run a study, given as for `studies.read`, into the folder `out`, or resume it there.
 
     Without `out` the tables last as long as the results object, and no report is drawn.
+    `only` maps factors to the levels to run now. A later run adds the rest.
     `scheduler` is a Dask scheduler's address or a `distributed.Client`.
     """
     watcher = watcher or Watcher()
     if not isinstance(study, Study):
-        study = read(study, replications=replications, seed=seed, set=set)
-    elif (replications, seed, set) != (None, None, None):
-        raise InputError("give replications, seed and set to studies.read, when the study is read")
+        study = read(study, replications=replications, seed=seed, set=set, plugins=plugins)
+    elif (replications, seed, set) != (None, None, None) or plugins:
+        raise InputError("give replications, seed, set and plugins to studies.read, when the study is read")
     checks.one_of("device", device or "cpu", ("cpu", "cuda"))
+    planner = Planner(study, study.only(only or {}), device)
     folder = Path(tempfile.mkdtemp(prefix="simnet-") if out is None else out)
     try:
         with contextlib.ExitStack() as stack:
             if out is None:
                 stack.push(lambda failed, *_: shutil.rmtree(folder) if failed else None)
             exports = stack.enter_context(Exports())
-            _fill(stack, exports, study, folder, threads.resolve_workers(workers), device, scheduler, watcher)
+            _fill(stack, exports, planner, folder, threads.resolve_workers(workers), scheduler, watcher)
             results = Results(folder)
             if out is not None if report is None else report:
                 for line in write_report(results, exports):
@@ -92,14 +96,14 @@ def run(
 def _fill(
     stack: contextlib.ExitStack,
     exports: Exports,
-    study: Study,
+    planner: Planner,
     folder: Path,
     workers: int,
-    device: str | None,
     scheduler: Any,
     watcher: Watcher,
 ) -> None:
-    started, planner, chunks = time.perf_counter(), Planner(study, device), Store(folder, study)
+    study = planner.study
+    started, chunks = time.perf_counter(), Store(folder, study)
     chunks.check()
     if not folder.exists():
         planner.check_room(folder, 1.0, workers)
@@ -111,7 +115,7 @@ def _fill(
     estimate, done = planner.estimate(chunks), 0
     planner.check_room(folder, estimate.networks / estimate.total, workers)
     final = "networks" if study.evolves or all(each.env.cued for each in study.conditions) else "tasks"
-    facts = {"final": final, "device": _device(study, device, remote), "left_out": study.left_out}
+    facts = {"final": final, "device": _device(planner, remote), "left_out": study.left_out}
     chunks.begin(**facts)
     if chunks.edited:
         watcher.note(f"{folder / 'study.toml'} had been edited, and is kept as {chunks.edited.name}.")
@@ -141,11 +145,11 @@ def _fill(
     chunks.record(complete=True, seconds=round(time.perf_counter() - started, 2), trained=estimate.networks, **facts)
 
 
-def _device(study: Study, device: str | None, remote: cluster.Cluster | None) -> str:
-    if remote or all(each.job.engine == "numba" for each in study.conditions):
+def _device(planner: Planner, remote: cluster.Cluster | None) -> str:
+    if remote or all(each.job.engine == "numba" for each in planner.conditions):
         return "cluster" if remote else "cpu"
     import torch
 
-    from simnet.engines.torch import resolve_device
+    from simnet.model.stacks.base import resolve_device
 
-    return torch.cuda.get_device_name() if resolve_device(device).type == "cuda" else "cpu"
+    return torch.cuda.get_device_name() if resolve_device(planner.device).type == "cuda" else "cpu"

@@ -13,8 +13,8 @@ import filelock
 import numpy as np
 
 from curricula import InputError
+from evolve.generations import joined
 from simnet.learning.cohort import ENGINE_VERSION
-from simnet.results.tables import Columns
 from simnet.runtime import files
 from studies.analysis import provenance
 from studies.analysis.provenance import FORMAT
@@ -26,10 +26,17 @@ _LOCK = ".simnet-lock"
 
 
 class Stored(NamedTuple):
+    """A piece of a chunk. A checkpoint of evolution has its job's lineage for a key."""
+
     key: str
-    part: int
+    generations: int
+    """Those that a checkpoint has lived, and otherwise 0."""
     start: int
     stop: int
+
+
+def _keys(study: Study) -> set[str]:
+    return {key for each in study.conditions for key in (each.job.key, each.job.lineage)}
 
 
 def _earlier(folder: Path, study: Study) -> dict[str, Any]:
@@ -42,7 +49,7 @@ def _earlier(folder: Path, study: Study) -> dict[str, Any]:
         with contextlib.suppress(InputError, KeyError):
             keys |= {Stored(*piece).key for piece in files.read_arrays(path, "a unit", FORMAT)[0]["pieces"]}
     if study.folder.resolve() == folder.resolve():  # its own study may have dropped some that were never finished
-        keys = keys & {each.job.key for each in study.conditions} or keys
+        keys = keys & _keys(study) or keys
     return {"engine_version": ENGINE_VERSION, "keys": sorted(keys)} if keys else {}
 
 
@@ -63,8 +70,8 @@ def conflict(folder: Path, study: Study) -> str | None:
         return f"it holds other files, such as {min(foreign)!r}" if foreign else None
     if stored["engine_version"] != ENGINE_VERSION:
         return "it was trained by another version of the engine, whose numbers must not be mixed with these"
-    if not set(stored["keys"]) <= {each.job.key for each in study.conditions}:
-        return "it holds a different study: a setting, the seed or the data differ, or a condition is gone"
+    if not set(stored["keys"]) <= _keys(study):
+        return "it holds a different study: a setting, the seed, a plug-in or the data differ, or a condition is gone"
     return None
 
 
@@ -105,7 +112,9 @@ class Store:
             try:
                 header, _ = files.read_arrays(path, "a unit", FORMAT)
                 pieces = [Stored(*piece) for piece in header["pieces"]]
-                sound = all(range(p.start, p.stop) in self.missing(p.key, p.part, p.stop, p.start) for p in pieces)
+                sound = all(
+                    range(p.start, p.stop) in self.missing(p.key, p.generations, p.stop, p.start) for p in pieces
+                )
             except InputError:
                 sound = False
             if sound:
@@ -121,6 +130,9 @@ class Store:
             self.record(complete=False, **facts)
         for partial in self.folder.rglob(f"*{files.PARTIAL}"):
             partial.unlink()
+        for plugin in self.study.plugins:
+            with files.replacing(self.folder / "plugins" / plugin.digest[:12] / plugin.name) as partial:
+                partial.write_bytes(plugin.content)
         document = self._with_own_data(self.study.document)
         text = documents.dumps(document)
         self._hashes = {"study": files.fingerprint(text.encode()), "settings": documents.settings_hash(document)}
@@ -134,7 +146,7 @@ class Store:
 
     def record(self, **facts: Any) -> None:
         """Write the folder's provenance."""
-        keys = [each.job.key for each in self.study.conditions]
+        keys = [each.job.lineage for each in self.study.conditions]
         data = {each.env.content_digest: each.world for each in self.study.conditions}
         provenance.write(
             self.folder, engine_version=ENGINE_VERSION, **{"keys": keys, **self._hashes, **facts}, data=data
@@ -159,17 +171,19 @@ class Store:
             partial.write_bytes(content)
         return relative.as_posix()
 
-    def missing(self, key: str, part: int, stop: int, start: int = 0) -> list[range]:
+    def missing(self, key: str, generations: int, stop: int, start: int = 0) -> list[range]:
         """The replications that no chunk holds."""
         gaps = []
-        for first, end, _ in [*sorted(self._spans.get((key, part), [])), (stop, stop, None)]:
+        for first, end, _ in [*sorted(self._spans.get((key, generations), [])), (stop, stop, None)]:
             if start < min(first, stop):
                 gaps.append(range(start, min(first, stop)))
             start = max(start, end)
         return gaps
 
     def add(self, chunk: Chunk, tables: Tables) -> None:
-        pieces = [Stored(piece.job.key, chunk.part, piece.start, piece.stop) for piece in chunk.pieces]
+        """Store a finished chunk."""
+        lived = chunk.generations.stop if chunk.generations else 0
+        pieces = [Stored(job.lineage if lived else job.key, lived, start, stop) for job, start, stop in chunk.pieces]
         header = {"format": FORMAT, "pieces": pieces, "tables": {name: list(table) for name, table in tables.items()}}
         arrays = {f"{name}{i}": column for name, table in tables.items() for i, column in enumerate(table.values())}
         path = self.folder / "units" / f"{files.fingerprint(pieces)}.npz"
@@ -180,7 +194,7 @@ class Store:
         with self._mutex:
             self.chunks[path] = pieces
             for piece in pieces:
-                self._spans[piece.key, piece.part].append((piece.start, piece.stop, path))
+                self._spans[piece.key, piece.generations].append((piece.start, piece.stop, path))
             for name, columns in header["tables"].items():
                 self.columns[name] |= dict.fromkeys(columns)
 
@@ -190,11 +204,20 @@ class Store:
             name: {c: arrays[f"{name}{i}"] for i, c in enumerate(columns)} for name, columns in header["tables"].items()
         }
 
-    def state(self, key: str, part: int, runs: range) -> Columns:
-        """The generation with which these runs ended a part."""
-        parts = []
-        for start, stop, path in sorted(self._spans[key, part]):
-            if start < runs.stop and runs.start < stop:
-                rows = slice(max(runs.start - start, 0), runs.stop - start)
-                parts.append({name: column[rows] for name, column in self.read(path)["state"].items()})
-        return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    def lived(self, lineage: str, most: int, runs: int) -> np.ndarray:
+        """For each run, the generations of its latest checkpoint that has no more than `most`."""
+        lived = np.zeros(runs, np.int64)
+        for generations in sorted(each for key, each in self._spans if key == lineage and each <= most):
+            for start, stop, _ in self._spans[lineage, generations]:
+                lived[start:stop] = generations
+        return lived
+
+    def checkpoint(self, lineage: str, generations: int, runs: range) -> Tables:
+        """These runs after so many generations, numbered from 0."""
+        parts = defaultdict(list)
+        for start, stop, path in sorted(self._spans[lineage, generations]):
+            for name, table in self.read(path).items() if start < runs.stop and runs.start < stop else ():
+                position = table["replication"] + start - runs.start
+                own = (position >= 0) & (position < len(runs))
+                parts[name].append({c: values[own] for c, values in (table | {"replication": position}).items()})
+        return {name: joined(tables) for name, tables in parts.items()}

@@ -61,11 +61,12 @@ def name(measure: str) -> str:
 
 def quantity(spec: schema.Figure, measure: str) -> str:
     label = " ".join(filter(None, [spec.task, name(measure)]))
+    label += f" after phase {spec.phase}" * (spec.phase is not None)
     return label if spec.under is None else f"share with {label} under {spec.under:g}"
 
 
 def factor(results: Results, name: str | None) -> str:
-    if name not in results.factors:
+    if name not in (*results.factors, "phase"):
         raise NotRun(f"the study has no factor {name!r}")
     return str(name)
 

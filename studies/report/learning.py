@@ -69,7 +69,7 @@ def examples(results: Results, spec: schema.Figure) -> Figure:
         condition, replication = (int(ranked[name].iloc[at]) for name in ("condition", "replication"))
         history = results.history_of(condition=condition, replication=replication).groupby(["epoch", "phase"])
         for measure in spec.measures:
-            how = {"aae": "mean", "mae": "max"}.get(measure.removeprefix("test_"), "sum")
+            how = {"sse": "sum", "mistaken": "sum", "mae": "max"}.get(measure.removeprefix("test_"), "mean")
             if measure not in history.obj:
                 raise NotRun(f"{measure!r} is not in the history")
             course = history[measure].agg(how)

@@ -63,7 +63,7 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
             if axes is panels[0] or labels != first
             else [""] * len(y),
         )
-        axes.set(xlabel=f"final {canvas.quantity(spec, measure)}", ylim=(len(rows) - 0.5, -0.5))
+        axes.set(xlabel="final " * (not spec.by_phase) + canvas.quantity(spec, measure), ylim=(len(rows) - 0.5, -0.5))
         canvas.entitle(axes, title)
     canvas.scale(figure, spec.log)
     return figure
@@ -72,9 +72,10 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
 def line(results: Results, spec: schema.Figure) -> Figure:
     """Means with 95% intervals against a factor."""
     x, legend = canvas.factor(results, spec.x), canvas.Legend()
-    levels = results.factors[x].dropna().unique()
-    numeric = results.factors[x].dtype.kind in "iuf"
-    figure, cells = canvas.grid(results.factors[matching(results.factors, spec.where)], spec.measures, spec.panels)
+    along = results.raw("network_ends")["phase"] if x == "phase" else results.factors[x]
+    levels, numeric = along.dropna().unique(), along.dtype.kind in "iuf"
+    where = {name: each for name, each in spec.where.items() if name != "phase"}
+    figure, cells = canvas.grid(results.factors[matching(results.factors, where)], spec.measures, spec.panels)
     for axes, measure, conditions in cells:
         table = results.values(measure, spec, {"condition": list(conditions.index)}).dropna(subset=x)
         lines = canvas.split(table, spec.lines, canvas.MOST_LINES) if len(table) else []
@@ -85,7 +86,7 @@ def line(results: Results, spec: schema.Figure) -> Figure:
             found, style = found.assign(at=at).sort_values("at"), {} if numeric else {"linestyle": ""}
             colour = legend.plot(axes, label, found["at"], found["mean"], **style)
             axes.vlines(found["at"], found["low"], found["high"], color=colour, linewidth=0.8)
-        if results.factors[x].dtype.kind in "iu":
+        if along.dtype.kind in "iu":
             axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
         elif not numeric:
             axes.set_xticks(range(len(levels)), list(map(text, levels)), rotation=30, ha="right")

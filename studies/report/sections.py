@@ -46,6 +46,8 @@ def census(results: Results) -> str:
     noun = "evolution runs" if "generations" in results.names else "networks"
     diverged, excluded = (networks["status"] != "ok").sum(), np.sum(networks.get("excluded", 0))
     counts = f"{len(networks):,} {noun}, {diverged:,} diverged" + (f", {excluded:,} excluded." if excluded else ".")
+    if missing := len(results.factors) - networks["condition"].nunique():
+        counts += f" {missing:,} of the {len(results.factors):,} conditions have not been run."
     counts += " Means leave those out." * bool(diverged or excluded)
     if unlearned := np.sum(networks.get("at_chance", 0)):
         counts += f" {unlearned:,} are at chance: no better than a constant answer on what they were last taught."
@@ -55,7 +57,15 @@ def census(results: Results) -> str:
 def summary(results: Results) -> Section:
     if "generations" in results.names:
         sound = (results.networks["status"] == "ok").all()
-        dull = ["condition", "aae", "mae", "epochs", "fitness", *(["status"] if sound else [])]
+        dull = [
+            "condition",
+            "aae",
+            "mae",
+            "epochs",
+            "fitness",
+            *results.networks.filter(like="accuracy_"),
+            *(["status"] if sound else []),
+        ]
         table = results.networks.drop(columns=dull).dropna(axis=1, how="all")
         return of_table("Champions, on fresh lives", table)
     table = results.summary()
@@ -88,13 +98,19 @@ def declared(results: Results, spec: schema.Table) -> Iterator[Section]:
 
 
 def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Section:
-    by = [name for name in dict.fromkeys([*spec.by, *([] if spec.by else results.factors)]) if name in results.factors]
+    by = [
+        name
+        for name in dict.fromkeys([*spec.by, *([] if spec.by else results.factors)])
+        if name in (*results.factors, "phase")
+    ]
     found = {name: statistics.summarise(results.values(name, spec), by, name, spec.under) for name in spec.measures}
     first = found[spec.measures[0]]
     if first.empty:
         raise NotRun("no network fits")
     if by:  # rows in the order of `by`, and levels in the study's order
-        ranks = [pd.Index(results.factors[name].unique()).get_indexer(first[name]) for name in reversed(by)]
+        ranks = [
+            pd.Index(results.factors.get(name, first[name]).unique()).get_indexer(first[name]) for name in reversed(by)
+        ]
         first = first.iloc[np.lexsort(ranks)].reset_index(drop=True)
     papers: dict[str, dict[int, Any]] = {measure: {} for measure in spec.measures}
     cells = [(cell, measure) for cell in spec.published for measure in spec.measures if measure in cell]

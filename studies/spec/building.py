@@ -12,19 +12,15 @@ import curricula
 import evolve
 import simnet
 from curricula import InputError, checks
-from simnet.learning.rules import Rule
+from simnet.model.architecture import OPTIONS
+from simnet.model.base import BaseArchitecture
+from simnet.plugins import ENVIRONMENTS
+from simnet.runtime.registry import blaming
 
-ENVIRONMENTS: dict[str, Callable[..., curricula.Environment]] = {
-    "what-where": curricula.what_where,
-    "cued-what-where": curricula.cued_what_where,
-    "dimensions": curricula.dimensions,
-    "parity-magnitude": curricula.parity_magnitude,
-    "image-routing": curricula.image_routing,
-}
 SHORTHANDS = {
     name: getattr(curricula, name) for name in ("simultaneous", "interleaved", "sequential", "forgetting", "blocked")
 }
-RULES = {"backprop": simnet.Backprop, "adam": simnet.Adam}
+INITIALISERS = {"uniform": simnet.Uniform, "normal": simnet.Normal}
 GENES = {
     kind.__name__.lower(): kind
     for kind in (evolve.Allocation, evolve.Wiring, evolve.Weights, evolve.Learning, evolve.Schedule)
@@ -78,14 +74,27 @@ def with_files(table: Any, change: Callable[[str], Any], key: str = "") -> Any:
 def environment(table: Any) -> curricula.Environment:
     table = _table(table)
     if "name" in table:
-        return _call(ENVIRONMENTS[checks.one_of("environment", table["name"], ENVIRONMENTS)], table, "name")
+        part = ENVIRONMENTS[table["name"]]
+        if "rng" in _parameters(part.function):
+            raise InputError(
+                f"{part} takes rng, but replications share one environment: give it a seed argument instead"
+            )
+        made = _call(functools.wraps(part.function)(lambda **options: part(**options)), table, "name")
+        with blaming(part.function):
+            checks.kinds("simnet.plugins.environment", result=(made, curricula.Environment))
+        return made
     if not table:
         raise InputError('give a built-in name, such as name = "what-where", or a file with its inputs and tasks')
     return _call(curricula.read_patterns, table, "file", "name", source=table.get("file"))
 
 
-def architecture(table: Any) -> simnet.Architecture | simnet.Autoencoder:
-    return _call(simnet.Autoencoder if "channels" in _table(table) else _dense, table)
+def architecture(table: Any) -> BaseArchitecture:
+    """A user's `module`, an autoencoder of so many `channels`, or a dense network."""
+    if "module" in (table := _table(table)):
+        return simnet.Module(table.pop("module"), **table)
+    if "channels" in table:
+        return _call(simnet.Autoencoder, table)
+    return _call(_dense, table, *OPTIONS, options={name: table[name] for name in OPTIONS if name in table})
 
 
 def _dense(
@@ -96,7 +105,8 @@ def _dense(
     proportions: dict[str, float] | None = None,
     shared: int | None = None,
     masks: list[Any] | None = None,
-    activation: str = "logistic",
+    *,
+    options: dict[str, Any],
 ) -> simnet.Architecture:
     given = {"layers": layers, "masks": masks, "modules": modules, "proportions": proportions, "hidden": hidden}
     kinds = [name for name, value in given.items() if value is not None]
@@ -108,9 +118,9 @@ def _dense(
         raise InputError(f"{'depth' if shared is None else 'shared'} has no meaning beside {' and '.join(kinds)}")
     depth, size = checks.integer("depth", depth, 1, 100), 0 if hidden is None else checks.integer("hidden", hidden, 1)
     if masks is not None:
-        return simnet.masked([None if mask == "full" else mask for mask in masks], activation)
+        return simnet.masked([None if mask == "full" else mask for mask in masks], **options)
     if modules is None and proportions is None:
-        return simnet.nonmodular([size] * depth if layers is None else layers, activation=activation)
+        return simnet.nonmodular([size] * depth if layers is None else layers, **options)
     shared = checks.integer("shared", shared or 0)
     if proportions is not None:
         shares = np.cumsum([0, *(checks.number(f"proportions.{k}", v, 1e-9) for k, v in _table(proportions).items())])
@@ -121,7 +131,7 @@ def _dense(
         raise Impossible(f"the modules have more than hidden = {hidden} units")
     if not shared and 0 in sizes.values():
         raise Impossible("a module has no units, and none are shared")
-    return simnet.modular({name: [each] * depth for name, each in sizes.items()}, shared=shared, activation=activation)
+    return simnet.modular({name: [each] * depth for name, each in sizes.items()}, shared=shared, **options)
 
 
 def curriculum(value: Any) -> curricula.Curriculum:
@@ -143,8 +153,15 @@ def _parts(tables: Any) -> list[curricula.Units | curricula.Connections]:
     return [_call(curricula.Connections if {"sources", "targets"} & set(t) else curricula.Units, t) for t in listed]
 
 
-def rule(table: Any) -> Rule:
-    return _call(RULES[checks.one_of("method", _table(table).get("method", "backprop"), RULES)], table, "method")
+def rule(table: Any) -> simnet.Rule:
+    """`init` may be a table, such as `{ normal = [0.001, 0.1], biases = 0 }`."""
+    if isinstance(init := (table := _table(table)).get("init"), dict):
+        kinds = [checks.one_of("key in init", key, [*INITIALISERS, "biases"]) for key in init if key != "biases"]
+        if len(kinds) != 1:
+            raise InputError("init needs either uniform or normal")
+        sizes = init[kinds[0]] if isinstance(init[kinds[0]], list) else [init[kinds[0]]]
+        table["init"] = INITIALISERS[kinds[0]](*sizes, biases=init.get("biases"))
+    return simnet.rule(**table)
 
 
 def search(table: Any, **base: Any) -> evolve.Search:

@@ -10,13 +10,15 @@ import numpy as np
 import evolve
 import simnet
 from curricula import Environment, InputError, checks
-from simnet.diagnostics.table import NAMES, OF_A_MOMENT, check_names
+from simnet import engines
+from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES, OF_A_MOMENT
+from simnet.diagnostics.table import check_names
 from simnet.learning import defaults
 from simnet.learning.cohort import ENGINE_VERSION, Cohort
 from simnet.learning.syllabus import Syllabus
-from simnet.model.models import model_of
+from simnet.model.base import BaseArchitecture
+from simnet.model.measures import own_measures
 from simnet.runtime import files, streams
-from simnet.training import choose_engine
 from studies.spec import building, design, schema
 from studies.spec.building import Impossible, within
 
@@ -28,6 +30,8 @@ class Job:
     """All that determines a condition's numbers, but for its environment. `key` is a hash of both."""
 
     key: str
+    lineage: str
+    """The same hash without the count of generations, so that a search can be taken further."""
     cohort: Cohort
     """Without networks."""
     engine: str
@@ -35,6 +39,8 @@ class Job:
     recorded: int | None
     diagnose: schema.Diagnose | None
     search: evolve.Search | None
+    items: bool
+    keep_networks: bool
 
     def networks(self, start: int, stop: int) -> Cohort:
         """Replications that are all recorded along training, or all not."""
@@ -64,7 +70,12 @@ class Condition:
         cohort, job = self.job.cohort, self.job
         if job.search:
             raise InputError("this condition evolves: use evolve.run(condition.env, condition.job.search)")
-        options = {"replications": self.replications, "record_every": cohort.record_every, **options}
+        options = {
+            "replications": self.replications,
+            "record_every": cohort.record_every,
+            "measures": cohort.measures,
+            **options,
+        }
         return simnet.train(
             self.env,
             cohort.architecture,
@@ -76,9 +87,9 @@ class Condition:
         )
 
 
-def build(document: dict[str, Any], folder: Path) -> tuple[list[Condition], int]:
-    """The conditions, and the count of swept module sizes that do not fit."""
-    builder, conditions, impossible = _Builder(folder), [], []
+def build(document: dict[str, Any], folder: Path, plugins: list[str]) -> tuple[list[Condition], int]:
+    """The conditions, and the count of swept module sizes that do not fit. `plugins` has their hashes."""
+    builder, conditions, impossible = _Builder(folder, plugins), [], []
     for labels, settings in design.conditions(document):
         try:
             with within(", ".join(f"{key} {value}" for key, value in labels.items()) or "settings"):
@@ -97,11 +108,11 @@ def build(document: dict[str, Any], folder: Path) -> tuple[list[Condition], int]
 class _Builder:
     """Conditions share most of their parts, so each distinct part is built and checked once."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, plugins: list[str]) -> None:
+        self.folder, self.plugins = folder, plugins
         self.built: dict[tuple[str, str], Any] = {}
         self.syllabi: dict[Environment, Syllabus] = {}
-        self.wired: set[tuple[Environment, simnet.Architecture]] = set()
+        self.wired: set[tuple[Environment, BaseArchitecture, float, object]] = set()
 
     def part(self, settings: dict[str, Any], name: str, build: Callable[[Any], Any], default: Any = None) -> Any:
         table = settings.get(name, default)
@@ -126,19 +137,33 @@ class _Builder:
         every = checks.number("record_every", settings.get("record_every", 1)) or None
         recorded = checks.integer("recorded", settings["recorded"]) if "recorded" in settings else None
         along = bool(diagnose and (diagnose.along or diagnose.early))
-        cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), every, keep_weights=along)
+        cohort = Cohort(
+            architecture,
+            curriculum,
+            rule,
+            np.zeros(0, np.uint64),
+            every,
+            keep_weights=along,
+            measures=own_measures(settings.get("measures", [])),
+        )
         if "evolution" in settings and settings.get("engine") == "torch":
             raise InputError("evolution runs on the Numba engine: leave out engine")
-        engine = choose_engine(cohort, settings.get("engine"), None)
+        engines.choose(cohort, settings.get("engine"), None)
         # Only now, so that nothing is downloaded for a study that cannot run.
         env, rate_chosen = (
-            defaults.scaled(self.part(settings, "environment", self.environment), rule),
+            defaults.scaled(self.part(settings, "environment", self.environment), architecture, rule),
             rule.rate is None,
         )
         with within("curriculum"):
             curriculum, rule = defaults.with_rates(env, architecture, curriculum, rule)
         cohort = replace(cohort, curriculum=curriculum, rule=rule)
         self.check(env, cohort)
+        engine = engines.choose(cohort, "numba" if "evolution" in settings else settings.get("engine"), None, env)
+        kept = [checks.flag(name, settings.get(name, False)) for name in ("items", "keep_networks")]
+        if "evolution" in settings and (any(kept) or cohort.measures):
+            raise InputError(
+                "measures, items and keep_networks are for studies that train: leave them out of evolution"
+            )
         if diagnose and diagnose.early and (not every or round(diagnose.early / every, 6) % 1):
             raise InputError(f"diagnostics.early = {diagnose.early:g} must be a multiple of record_every")
         if diagnose and diagnose.early and diagnose.early > curriculum.epochs:
@@ -149,20 +174,23 @@ class _Builder:
                 search = _search(env, cohort, settings["evolution"])
         described = diagnose and diagnose.model_dump(exclude_defaults=True)
         unscaled = replace(rule, scale=None)  # the environment's hash covers what came of that setting
-        key = files.fingerprint(
-            ENGINE_VERSION, env, architecture, curriculum, unscaled, engine, seed, every, recorded, described, search
-        )
+        own = [DIAGNOSTICS.parts.get(name) for name in (*diagnose.names, *diagnose.along)] if diagnose else []
+        training = (ENGINE_VERSION, env, architecture, curriculum, unscaled, engine, seed, every, recorded)
+        shared = files.fingerprint(*training, described, own, cohort.measures, kept, self.plugins)
+        key = files.fingerprint(shared, search)
+        lineage = files.fingerprint(shared, replace(search, generations=1), "lineage") if search else key
         replications = checks.integer("replications", settings.get("replications", DEFAULT_REPLICATIONS), 1)
         world = settings["environment"].get("name") or Path(settings["environment"].get("file", "patterns")).name
-        job = Job(key, cohort, engine, seed, recorded, diagnose, search)
+        job = Job(key, lineage, cohort, engine, seed, recorded, diagnose, search, *kept)
         return Condition(labels, settings, env, world, replications, job, rate_chosen)
 
     def check(self, env: Environment, cohort: Cohort) -> None:
         with within("architecture"):
-            model_of(env, cohort.full, 0.0, None)
-            if isinstance(cohort.full, simnet.Architecture) and (env, cohort.full) not in self.wired:
-                cohort.full.wiring(env)
-                self.wired.add((env, cohort.full))
+            if (seen := (env, cohort.full, cohort.rule.clip, cohort.rule.init)) not in self.wired:
+                cohort.model(env).initial(np.zeros(1, np.uint64), cohort.rule.initialiser)
+                if cohort.full.dense:
+                    cohort.full.dense.wiring(env)
+                self.wired.add(seen)
         with within("curriculum"):
             self.syllabi.setdefault(env, Syllabus(env)).stages(cohort.architecture, cohort.curriculum, cohort.rule)
 
@@ -185,4 +213,5 @@ def _diagnose(value: Any) -> schema.Diagnose:
 
 
 def diagnostic_names(names: list[str], along: bool = False) -> list[str]:
-    return list(OF_A_MOMENT if along else NAMES) if names == ["all"] else names
+    """With the built-in ones in place of "all"."""
+    return [each for name in names for each in ((OF_A_MOMENT if along else NAMES) if name == "all" else [name])]

@@ -16,7 +16,7 @@ from simnet.model.measures import MEASURES
 MAX_CONDITIONS = 100_000
 SETTINGS = (
     "environment", "architecture", "curriculum", "learning", "evolution", "diagnostics",
-    "replications", "seed", "record_every", "recorded", "engine",
+    "replications", "seed", "record_every", "recorded", "engine", "measures", "items", "keep_networks",
 )  # fmt: skip
 NAMED = {
     "environments": ("environment", "environment"),
@@ -27,10 +27,11 @@ NAMED = {
 """Tables of named levels, with the factor that each makes and the setting that its levels give."""
 
 _NEVER_SWEPT = re.compile(
-    r"environment\.(tasks|test)\..*|architecture\.masks|curriculum\.\d+\.(freeze|lesion)|diagnostics.*"
+    r"environment\.(tasks|test)\..*|architecture\.masks|curriculum\.\d+\.(freeze|lesion)|diagnostics.*|measures"
 )
 _LISTS = re.compile(
-    r"environment\.(inputs|labels|numbers|tasks)|architecture\.layers|curriculum\.\d+\.(tasks|rehearse)"
+    r"environment\.(inputs|labels|numbers|tasks)|architecture\.(layers|late_inputs\..*)|curriculum\.\d+\.(tasks|rehearse)"
+    r"|learning\.init\.(uniform|normal)"
     r"|curriculum\.(simultaneous|interleaved|sequential|forgetting|blocked|epochs)|evolution\.genes\.learning\.(?!mutation).*"
 )
 """Settings whose own value is a list. A list of lists sweeps them."""

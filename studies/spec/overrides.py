@@ -7,7 +7,6 @@ from typing import Any
 
 import evolve
 from curricula import InputError
-from simnet.learning.rules import during
 from studies.spec import design
 from studies.spec.conditions import Condition
 
@@ -49,6 +48,7 @@ def _in_effect(condition: Condition) -> tuple[Hashable, ...]:
             phases = [replace(phases[0], tasks=None, epochs=cohort.curriculum.epochs)]
     unused += _UNUSED[search.selection] if search else ()
     searched = tuple(value for name, value in vars(search).items() if name not in unused) if search else ()
-    taught = tuple((phase, during(rule, phase)) for phase in phases)
+    taught = tuple((phase, rule.during(phase)) for phase in phases)
     running = (job.engine, job.seed, cohort.record_every, job.recorded, repr(job.diagnose), condition.replications)
-    return condition.env.digest, cohort.architecture, taught, searched, running
+    stored = (cohort.measures, job.items, job.keep_networks)
+    return condition.env.digest, cohort.architecture, taught, searched, running, stored

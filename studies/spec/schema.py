@@ -19,9 +19,9 @@ _CELLS: dict[str, tuple[pydantic.TypeAdapter, str]] = {
 FIGURES = {
     "curves": "measures task where lines panels log",
     "examples": "measures task where log",
-    "spread": "measures task under where lines panels log",
-    "line": "x measures task under where lines panels log",
-    "heatmap": "x y measures task under where panels minus log",
+    "spread": "measures task phase under where lines panels log",
+    "line": "x measures task phase under where lines panels log",
+    "heatmap": "x y measures task phase under where panels minus log",
     "wiring": "where panels",
     "error-signal": "",
     "projections": "where lines panels",
@@ -56,11 +56,25 @@ class Diagnose(Section):
 
 
 class Quantity(Section):
-    """A number per network: a measure, for one task or over all, or whether it is `under` a limit."""
+    """A number per network: a measure, for one task or over all, or whether it is `under` a limit.
+
+    It is taken at the end of training, or of a `phase`.
+    """
 
     task: str | None = None
+    phase: pydantic.NonNegativeInt | None = None
     under: float | None = None
     where: Selection = {}
+
+    @property
+    def by_phase(self) -> bool:
+        """Whether it is taken at the ends of phases, because `phase` is given or stands where a factor could."""
+        fields = ("by", "each", "lines", "panels", "where", "below", "above", "same_as", "minus")
+        named = [
+            *(key for name in fields for key in getattr(self, name, None) or ()),
+            *(getattr(self, name, "") for name in "xy"),
+        ]
+        return self.phase is not None or "phase" in named
 
 
 class Table(Quantity):
@@ -109,6 +123,8 @@ class Claim(Quantity):
             raise InputError(f"a claim needs exactly one of {', '.join(tests)}")
         if self.ratio != 1 and self.below is None and self.above is None:
             raise InputError("ratio needs below or above")
+        if self.by_phase and self.phase is None and "phase" not in (*self.where, *self.each):
+            raise InputError("a claim that compares with a phase needs a phase of its own")
         if self.margin is not None and self.same_as is None:
             raise InputError("margin needs same_as")
         return self

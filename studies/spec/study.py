@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +11,17 @@ from typing import Any
 import pandas as pd
 
 from curricula import InputError, checks
-from simnet.diagnostics.table import NAMES
+from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES
 from simnet.model.measures import MEASURES
+from simnet.plugins import Plugin, load
 from simnet.results.tables import measure_names
 from studies.catalogue import builtin
 from studies.spec import design, overrides, schema
 from studies.spec.building import within
 from studies.spec.conditions import Condition, build, diagnostic_names
 from studies.spec.documents import changed, plain, read_toml
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +36,7 @@ class Study:
     conditions: list[Condition]
     left_out: int
     """Swept combinations of module sizes that do not fit."""
+    plugins: list[Plugin]
 
     def __repr__(self) -> str:
         return f"Study({self.presentation.title!r}, {len(self.conditions):,} conditions, factors {list(self.factors)})"
@@ -40,6 +44,24 @@ class Study:
     @property
     def evolves(self) -> bool:
         return self.conditions[0].job.search is not None
+
+    def only(self, levels: Mapping[str, Any]) -> list[Condition]:
+        """The conditions that have these levels: for each factor, one or a list."""
+        chosen = self.conditions
+        for factor, wanted in levels.items():
+            known = self.factors[checks.one_of("factor in only", factor, self.factors)].dropna().unique().tolist()
+            spelled = {str(each): each for each in known} | {each: each for each in known}
+            listed = wanted if isinstance(wanted, list | tuple) else [wanted]
+            kept = [
+                spelled[each] if each in spelled else checks.one_of(f"level of {factor}", each, known)
+                for each in listed
+            ]
+            chosen = [
+                each for each in chosen if each.factors.get(factor) in kept or str(each.factors.get(factor)) in kept
+            ]
+        if not chosen:
+            raise InputError(f"no condition has all of {dict(levels)}")
+        return chosen
 
     @cached_property
     def factors(self) -> pd.DataFrame:
@@ -54,11 +76,13 @@ def read(
     replications: int | None = None,
     seed: int | None = None,
     set: Mapping[str, Any] | None = None,
+    plugins: Paths = (),
 ) -> Study:
     """A built-in study's name, a study file, a results folder, or a study file's content as a mapping.
 
-    `set` maps dotted keys, such as `"learning.rate"`, to new values.
+    `set` maps dotted keys, such as `"learning.rate"`, to new values. `plugins` are files of Python to run first.
     """
+    loaded = list(map(load, [plugins] if isinstance(plugins, str | os.PathLike) else plugins))
     if not isinstance(set or {}, Mapping):
         raise InputError(f'set must map keys to values, as in {{"learning.rate": 0.1}}, not {set!r}')
     if isinstance(source, Mapping):
@@ -69,46 +93,63 @@ def read(
         if not path.suffix and not path.exists():
             raise checks.unknown("study", source, builtin())
         document = read_toml(path)
+        if not loaded and (path.parent / "units").is_dir() and (kept := sorted(path.parent.glob("plugins/*/*"))):
+            options = " ".join(f"--plugin {each}" for each in kept)
+            raise InputError(
+                f"{path.parent} was run with plug-ins, and none runs unasked: if you trust them, add {options}"
+            )
     with within(str(source) if str(source) in builtin() else str(path)):
-        options = {"replications": replications, "seed": seed}
-        for key, value in (plain(set or {}) | plain(options)).items():
+        for key, value in (plain(set or {}) | plain({"replications": replications, "seed": seed})).items():
             document = changed(document, key, value)
         for key in document:
             checks.one_of("key", key, [*design.SETTINGS, *design.NAMED, "factors", *schema.Presentation.model_fields])
         presentation = schema.presentation_of({"title": path.stem} | document)
-        conditions, left_out = build(document, path.parent)
+        conditions, left_out = build(document, path.parent, sorted(each.digest for each in loaded))
         overrides.check(document, conditions)
         if presentation.exclude:
             _check_exclusion(presentation.exclude, conditions)
         _check_measures(presentation, conditions)
-    return Study(path.stem, {"title": presentation.title} | document, path.parent, presentation, conditions, left_out)
+    return Study(
+        path.stem, {"title": presentation.title} | document, path.parent, presentation, conditions, left_out, loaded
+    )
+
+
+def _measures(condition: Condition) -> list[str]:
+    return measure_names(condition.env, condition.job.cohort.measure_names)
 
 
 def _check_exclusion(rule: schema.Exclude, conditions: list[Condition]) -> None:
     for each in conditions:
         asked = diagnostic_names(each.job.diagnose.names) if each.job.diagnose else []
-        measured = [*measure_names(each.env), *asked]
+        measured = [*_measures(each), *asked]
         checks.one_of("measure in exclude (a diagnostic must be asked for)", rule.measure, measured)
     for factor in rule.across:
         checks.one_of("factor in exclude.across", factor, {name: None for each in conditions for name in each.factors})
 
 
 def _check_measures(shown: schema.Presentation, conditions: list[Condition]) -> None:
-    """A misspelt measure is refused wherever it stands. A claim's diagnostic must be asked for, too."""
-    known = [*MEASURES, *(f"test_{name}" for name in MEASURES), "peak_mistaken", "epochs", "presentations", "at_chance"]
-    known += [*NAMES, "total_conflict", *(f"early_{name}" for name in (*NAMES, *MEASURES))]
+    """A measure that no condition takes is refused wherever it stands. A claim's diagnostic must be asked for, too."""
+    known = list(dict.fromkeys(name for each in conditions for name in _measures(each)))
+    known += ["peak_mistaken", "epochs", "presentations", "at_chance", "total_conflict"]
+    diagnostics = {*NAMES, *DIAGNOSTICS.parts}
+    known += [*sorted(diagnostics), *(f"early_{name}" for name in (*diagnostics, *MEASURES))]
     for env in {each.env for each in conditions if each.job.search}:
         known += ["fitness", "connections", "modularity", "rate", "momentum", "noise", "units_shared"]
         known += [*(f"units_{name}" for name in env.groups), *(f"lead_{task}" for task in env.tasks)]
-        known += [f"sse_{score.name}" for score in env.scores()]
-    asked = {name for each in conditions if each.job.diagnose for name in diagnostic_names(each.job.diagnose.names)}
+        known += [f"{name}_{score.name}" for name in ("sse", "accuracy") for score in env.scores()]
+    tables = [each.job.diagnose for each in conditions if each.job.diagnose]
+    final, along = (
+        {name for each in tables for name in diagnostic_names(getattr(each, key))} for key in ("names", "along")
+    )
     named = [(f"table {each.title!r}", each.measures) for each in shown.tables]
     named += [(f"figure {each.title!r}", each.measures) for each in shown.figures if each.kind != "generations"]
     named += [("prediction", [shown.prediction.target, *shown.prediction.agreement])] if shown.prediction else []
     for claim in shown.claims:
         named.append((f"claim {claim.text!r}", [*filter(None, [claim.measure, claim.rises_with, claim.falls_with])]))
-        for name in set(named[-1][1]) & set(NAMES) - asked:
-            raise InputError(f"{named[-1][0]}: {name} is a diagnostic, so add it to diagnostics")
+        for name in set(named[-1][1]) & diagnostics - (along if claim.by_phase else final):
+            raise InputError(
+                f"{named[-1][0]}: {name} is a diagnostic, so add it to diagnostics{'.along' * claim.by_phase}"
+            )
     for place, measures in named:
         with within(place):
             for measure in measures:

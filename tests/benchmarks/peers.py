@@ -8,7 +8,9 @@ import time
 
 import numpy as np
 
-from simnet.model.measures import bounds
+from simnet.model.outputs import OUTPUTS
+
+bounds = OUTPUTS["logistic"].limits
 
 
 @functools.cache

@@ -40,8 +40,8 @@ SAVED = {
         '"in1","in2","colour","size","note"\n"1",0.5,1,"red",0.25,\n"2",0,1,"blue",0.75,\n"3",1.25,0,"red",1,\n'
     ),
     "percentages": CLEAN.replace("0.25", "25%").replace("0.75", "75 %").replace("red,1", "red,100%"),
-    "joined files": CLEAN.replace("\nc,", f"\n\ufeff{CLEAN.split()[0]}\nc,"),
-    "truth": CLEAN.replace(",1,", ",TRUE,"),
+    "a mark before the first name": "## in1,in2,colour,size\n0.5,1,red,0.25\n0,1,blue,0.75\n\t\n1.25,0,red,1,,,\n",
+    "a note of two lines": CLEAN.replace("\na,", '\n"a, b, c, d,\ne",'),
 }
 
 
@@ -107,10 +107,15 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values, marks):
         (CLEAN.replace("blue", "#NULL!"), "row 3, column 'colour' is empty"),
         (CLEAN.replace("0.25", "$2").replace("0.75", "$3").replace("d,1", "d,$4"), "row 2, column 'size' holds '.2'"),
         ("index,in1,colour,size\n2,1,a,0\n0,0,b,1\n", "'index', which looks like row numbers"),
-        ("in1,colour,size\n1,1,a,0,\n", "row 2 has more cells"),
+        ("in1,colour,size\n1.5,1,a,0,\n", "row 2 has more cells"),
         ("in1,colour,size,note\n1,1,a,0,\n2,0,b,1,\n", "the header is a cell short"),
         ('in,colour,size,note\n1,a,0,x\n2,b,1,"\n3,a,1,"\n4,b,0,y\n', "row 3 has a quotation or ditto mark"),
-        (CLEAN + "d,1,1,red,1,2,3,4\n", "row 5 is too long"),
+        (CLEAN + "d,1,1,red,1" + ",2" * 20, "row 5 is too long"),
+        (CLEAN + CLEAN.split()[0].title(), "row 5 repeats the header"),
+        ('"in","colour","size"\n"cat",0,1,\n"dog",1,0,\n', "a cell short"),
+        ("in,colour,size\n1,5,a,0\n2,5,b,1\n", "a cell short"),
+        ("in\tcolour\tsize\tn\n7\t0\t0\t0\t\n2\t0\t1\t1\t\n", "a cell short"),
+        ('in,colour,size,note,more\n0,a,0,x\n1,b,1,"\n2,a,1,"\n3,b,0,y\n', "row 3 has a quotation or ditto mark"),
         ("0.5,1,0\n0,1,1\n", "no header.*by number"),
         ("4 2 1\n0 0\n0\n0 1\n1\n1 0\n1\n1 1\n0\n", "not a table"),
         ("@RELATION r\n@attribute in1 numeric\n@attribute size numeric\n@data\n1,2\n", "not a table"),
@@ -179,6 +184,24 @@ def test_true_is_a_word_among_words_and_a_hole_is_never_a_label(tmp_path):
     for words in ("1 2 NA", "Adelie Gentoo NA", "cat dog ?", "1 2 nan"):
         with pytest.raises(InputError, match=r"row 4.*missing value"):
             word_list(tmp_path, words, labels="word")
+
+
+@pytest.mark.parametrize("first", ["5.1,3.5,?", "1,2,3", "0,1,2"])
+def test_a_first_row_that_may_be_a_header_is_neither_dropped_nor_read_in_silence(tmp_path, first):
+    with pytest.raises(InputError, match="may be a header or a pattern"):
+        read(tmp_path, f"{first}\n4,3,0\n7,2,1\n", inputs="1-2", tasks={"t": 3})
+
+
+def test_odd_but_plain_tables_are_read(tmp_path):
+    assert len(read(tmp_path, "word\ncat\ndog\n", inputs="word", tasks={"t": "word"})) == 2
+    assert len(read(tmp_path, "0 0 0 \n0 1 1 \n1 0 1 \n1 1 0 \n", inputs="1-2", tasks={"t": 3})) == 4
+    assert (
+        read(
+            tmp_path, "# of legs,x,x2,y\n4,0,1,0,\n6,1,1,1,\n8,0,0,1,\n", inputs=["# of legs", "x*"], tasks={"t": "y"}
+        ).n_inputs
+        == 3
+    )
+    assert word_list(tmp_path, "the cat .", labels="word").labels["t"] == (".", "cat", "the")
 
 
 def test_a_categorical_column_holds_classes():

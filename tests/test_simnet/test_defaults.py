@@ -56,6 +56,13 @@ def test_the_unit_of_a_real_target_makes_no_difference():
     assert min(fits) > 0.97 and np.ptp(fits) < 1e-3
 
 
+def test_the_unit_of_a_column_that_is_mostly_zero_makes_no_difference():
+    rng = np.random.default_rng(0)
+    x = rng.random((100, 2)) * (rng.random((100, 2)) < 0.3)
+    run = simnet.train(Environment(x * [1, 1e-3], {"y": x[:, 1]}), simnet.nonmodular(8), [Phase(None, 200)])
+    assert r2_score(x[:, 1], run.outputs()[0, :, 0]) > 0.95
+
+
 def test_a_given_rate_and_inputs_of_a_fit_size_are_used_as_given_and_scaling_can_be_turned_off():
     frame = pd.DataFrame({"age": [20.0, 40, 60, 80], "dose": [0, 0.25, 0.5, 1], "treated": [0, 1, 0, 1]})
     env = Environment(frame, {"y": [0, 0, 1, 1]})
@@ -88,7 +95,7 @@ def test_weights_are_for_inputs_in_their_own_units_and_held_out_patterns_take_th
 
 def test_networks_that_learn_nothing_are_counted(retina):
     # A constant answer leaves 81 × 9 outputs × 0.8² × (1/9 × 8/9) / 2 on each task.
-    assert retina.constant_sse == pytest.approx([23.04, 23.04])
+    assert NET.output.constant_sse(retina) == pytest.approx([23.04, 23.04])
     stuck = simnet.train(retina, simnet.nonmodular(300), [Phase(None, 20)], rule=Backprop(0.8), replications=3)
     assert stuck.final["at_chance"].all() and "3 at chance" in repr(stuck)
     forgetful = simnet.train(retina, NET, curricula.forgetting(["what", "where"], [1, 30]), replications=3)

@@ -170,7 +170,7 @@ def test_lesion_costs_match_networks_with_the_unit_cut_out():
     for (layer, unit), rows in simnet.diagnose(run).units.groupby(["layer", "unit"]):
         cut = [matrix.copy() for matrix in whole]
         cut[layer][unit] = 0
-        expected = reference.measures(env, cut, rule) - reference.measures(env, whole, rule)
+        expected = np.subtract(*(reference.measures(env, reference.Net(), each, "margin") for each in (cut, whole)))
         np.testing.assert_allclose(rows["lesion_cost"], expected[:, 0], atol=1e-5)
 
 

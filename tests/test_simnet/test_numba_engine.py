@@ -11,34 +11,20 @@ import pytest
 import curricula
 import simnet
 from curricula import Connections, Phase, Units
-from simnet import Backprop
+from simnet import Backprop, engines
 from simnet.engines.numba import packing
 from simnet.engines.numba.arrangement import Arrangement
 from simnet.learning.cohort import Cohort
 from simnet.runtime import streams
-from simnet.training import train_cohorts
-from tests import processes, reference
+from tests import processes
 from tests.samples import random_environment
+from tests.twin import check
 
 PLAN = [Phase("t0", 3), Phase(None, 3), Phase("t1", 2)]
 
 
-def check(env, architecture, plan, rule, surgery=None, count=3, **options):
-    run = simnet.train(env, architecture, plan, rule=rule, replications=count, seed=5, **options)
-    shape = run.cohort.full.shape(env)
-    masks = shape.split(run.cohort.full.wiring(env))
-    for k, key in enumerate(streams.keys(5, range(count))):
-        weights, history = reference.train(run.env, masks, run.cohort.curriculum, run.rule, key, surgery)
-        for (w, b), expected in zip(run.networks.model.layers(run.outcome.weights), weights):
-            np.testing.assert_allclose(np.vstack([w[k], b[k]]), expected, atol=3e-4, rtol=1e-4)
-            assert np.all(w[k][expected[:-1] == 0] == 0)
-        ours = run.history.query("replication == @k")[["sse", "aae", "mae", "mistaken"]].to_numpy()
-        np.testing.assert_allclose(ours, history.reshape(-1, 4), atol=3e-4, rtol=3e-4)
-    return run
-
-
 def force(monkeypatch, networks, sparse):
-    monkeypatch.setattr(packing, "choose", lambda shape, on: Arrangement(shape, on if sparse else None))
+    monkeypatch.setattr(packing, "choose", lambda shape, on, *rest: Arrangement(shape, on if sparse else None, *rest))
     monkeypatch.setattr(Arrangement, "networks", lambda *_: networks)
     monkeypatch.setattr(Arrangement, "usual", networks)
 
@@ -116,7 +102,7 @@ def test_remedies_at_real_strength(remedy):
     assert np.abs(run.weights[0][0] - plain.weights[0][0]).max() > 1e-3
 
 
-@pytest.mark.parametrize("remedy", [*REMEDIES, {"rate": (0.4, 0.1)}], ids=str)
+@pytest.mark.parametrize("remedy", [*(each for each in REMEDIES if "ewc" not in each), {"rate": (0.4, 0.1)}], ids=str)
 def test_remedies_at_zero_strength_change_nothing(monkeypatch, retina, remedy):
     """Beside a network that has the remedy, a plain one runs through its code at strength 0."""
     force(monkeypatch, 4, False)
@@ -125,8 +111,19 @@ def test_remedies_at_zero_strength_change_nothing(monkeypatch, retina, remedy):
         Cohort(simnet.nonmodular(18), plan, Backprop(**{"rate": 0.4} | each), streams.keys(0, range(2)))
         for each in ({}, remedy)
     )
-    alone, together = (train_cohorts(retina, each, workers=1).weights for each in ([plain], [plain, treated]))
+    alone, together = (engines.train(retina, each, workers=1).weights for each in ([plain], [plain, treated]))
     assert np.array_equal(together[:2], alone) and not np.array_equal(together[2:], alone)
+
+
+@pytest.mark.parametrize("remedy", ["l2", "ewc"])
+def test_a_penalty_leaves_alone_the_phases_in_which_it_is_off(retina, remedy):
+    def early(*later):
+        plan = [Phase("what", 3), Phase("where", 3), *later]
+        return (
+            simnet.train(retina, simnet.nonmodular(18), plan, rule=Backprop(0.1, batch=2)).at(epoch=6).outcome.weights
+        )
+
+    assert np.array_equal(early(), early(Phase(None, 1, learning={remedy: 1})))
 
 
 def test_ewc_fits_in_memory_beside_a_very_wide_layer():

@@ -66,6 +66,8 @@ def test_networks_whose_units_would_mean_something_else_are_refused(retina):
     run = simnet.train(retina, NET, [Phase(None, 1)], rule=Backprop(clip=0.1))
     with pytest.raises(InputError, match=r"clip = 0\.1"):
         simnet.train(retina, NET, [Phase(None, 1)], weights=run.weights)
+    with pytest.raises(InputError, match="connections that this architecture lacks"):
+        simnet.train(retina, simnet.modular(what=14, where=4), [Phase(None, 1)], rule=run.rule, weights=run.weights)
     swapped = Environment(retina.inputs, dict(reversed(retina.targets.items())))
     with pytest.raises(InputError, match="outputs of 'where'"):
         simnet.train(swapped, NET, [Phase(None, 1)], rule=run.rule, weights=run.weights)
@@ -89,3 +91,28 @@ def test_a_frames_columns_are_taken_by_name(tmp_path):
             run.outputs(frame[["b", "y"]])
     with pytest.raises(InputError, match="'green'"):
         run.outputs(frame.assign(colour="green"))
+
+
+@pytest.mark.parametrize("engine", ["numba", "torch"])
+def test_an_extended_run_and_a_run_at_an_earlier_time_have_the_bits_of_single_calls(retina, engine):
+    if engine == "torch":
+        pytest.importorskip("torch")
+    first, later = (
+        Phase("where", 9, until_sse=6),
+        Phase("what", 3, learning={"ewc": 1, "loss": "cross-entropy"}, add_units=2),
+    )
+
+    def train(*phases):
+        return simnet.train(retina, NET, phases, replications=3, first=2, engine=engine, device="cpu")
+
+    whole = train(first, later)
+    extended = train(first).extend([later])
+    assert extended.history.equals(whole.history) and np.array_equal(extended.outcome.weights, whole.outcome.weights)
+    for moment, rows in (({"epoch": 0}, "epoch == 0"), ({"epoch": 4}, "epoch <= 4"), ({"phase": 1}, "phase <= 1")):
+        then = whole.at(**moment)
+        assert then.history.equals(whole.history.query(rows).reset_index(drop=True))
+        np.testing.assert_allclose(
+            then.networks.measure(retina, "margin")[..., 0].ravel(), then.final["sse"], rtol=1e-4
+        )
+        assert len(simnet.diagnose(then).networks) == 3
+    assert whole.at(phase=1).extend(later).history.equals(whole.history)

@@ -18,7 +18,7 @@ from tests.benchmarks import plain_torch  # noqa: E402
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=cuda)]
-ELU = simnet.nonmodular([6] * 4, activation="elu")
+ELU = simnet.nonmodular([6] * 4, activation="elu", control_biases=True)
 
 
 def train_plainly(env, model, key, l2, contexts):
@@ -125,6 +125,7 @@ def test_an_untaught_module_stands_still_even_under_l2(digits, device):
         curricula.forgetting(["parity", "magnitude"], 8),
         rule=simnet.Adam(l2=1e-3),
         replications=2,
+        engine="torch",
         device=device,
     )
     found = simnet.diagnose(run)
@@ -160,7 +161,7 @@ def test_divergence_and_saving(digits, tmp_path):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_on_real_digits_serial_training_gives_more_crosstalk(real_mnist, device):
-    env, net = curricula.parity_magnitude(), simnet.nonmodular([100] * 4, activation="elu")
+    env, net = curricula.parity_magnitude(), simnet.nonmodular([100] * 4, activation="elu", control_biases=True)
     runs = (
         simnet.train(env, net, [Phase(None, 1, arity=a)], rule=simnet.Adam(l2=5e-4), replications=2, device=device)
         for a in (1, 2)

@@ -11,10 +11,9 @@ from sklearn.metrics import r2_score
 import curricula
 import simnet
 from curricula import InputError, Phase
-from simnet import Backprop
+from simnet import Backprop, engines
 from simnet.learning.cohort import Cohort
 from simnet.runtime import streams
-from simnet.training import train_cohorts
 from tests.samples import random_environment
 
 NET = simnet.nonmodular(18)
@@ -50,8 +49,8 @@ def test_neighbours_in_a_vector_may_differ_in_everything(retina):
         )
         for i, rule in enumerate(rules)
     ]
-    together = train_cohorts(retina, [*cohorts, cohorts[0]], workers=1).weights
-    alone = np.vstack([train_cohorts(retina, [each]).weights for each in [*cohorts, cohorts[0]]])
+    together = engines.train(retina, [*cohorts, cohorts[0]], workers=1).weights
+    alone = np.vstack([engines.train(retina, [each]).weights for each in [*cohorts, cohorts[0]]])
     assert np.array_equal(together, alone, equal_nan=True) and np.isfinite(together[-3:]).all()
 
 

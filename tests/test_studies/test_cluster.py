@@ -11,7 +11,7 @@ import studies
 from curricula import InputError
 from studies.execution import cluster
 from tests.processes import ROOT, start, units, wait_for, write
-from tests.samples import study
+from tests.samples import study, with_plug_ins
 
 distributed = pytest.importorskip("distributed")
 
@@ -50,6 +50,8 @@ def test_two_workers_give_the_local_result_even_if_one_is_killed(client, tmp_pat
     evolving = study(replications=2, evolution={"population": 6, "generations": 3})
     with workers(client, 2, tmp_path) as (victim, _):
         assert studies.run(evolving, scheduler=client).final.equals(studies.run(evolving).final)
+        own = {"study": with_plug_ins(), "plugins": ROOT / "tests" / "lab.py"}
+        assert studies.run(**own, scheduler=client).networks.equals(studies.run(**own).networks)
         with start("run", path, "--out", out, "--scheduler", client.scheduler.address) as process:
             wait_for(lambda: units(out) or process.poll())
             victim.kill()

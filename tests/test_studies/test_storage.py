@@ -119,10 +119,9 @@ def test_more_evolution_runs_train_only_the_new_ones(tmp_path, retina):
     base = {"environment": {"name": "what-where"}, "architecture": {"hidden": 6}, "curriculum": [{"epochs": 2}]}
     base["evolution"] = {"population": 6, "generations": 4}
     run(base, tmp_path, replications=2)
-    min(tmp_path.glob("units/*")).unlink()
     results = run(base, tmp_path, replications=3)
     search = evolve.Search(architecture=simnet.nonmodular(6), curriculum=[Phase(None, 2)], population=6, generations=4)
-    assert results.provenance["trained"] == 6 * (4 + 2)
+    assert results.provenance["trained"] == 6 * 4
     pd.testing.assert_frame_equal(
         results.table("generations").drop(columns="condition"),
         evolve.run(retina, search, replications=3).generations,

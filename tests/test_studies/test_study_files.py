@@ -88,7 +88,7 @@ def test_epochs_of_a_one_phase_shorthand_are_swept():
 
 
 def test_a_report_follows_its_study_file(tmp_path):
-    odd = [{"measure": "test_sse"}, {"where": {"architecture": {"at_least": 1}}}]
+    odd = [{"task": "who"}, {"where": {"architecture": {"at_least": 1}}}]
     odd += [{"where": {"status": "diverged"}}, {"where": {"architecture": ["splitt", "shared"]}}]
     figure = {"kind": "spread", "title": "old"}
     first = study(claims=[{"text": "c", "at_most": 1, **each} for each in odd], figures=[figure])
@@ -195,6 +195,7 @@ def test_exclusion_takes_the_networks_that_share_initial_weights():
         ({"claims": [{"text": "c", "measure": "mistakes", "at_most": 1}]}, "claim 'c'.*did you mean 'mistaken'"),
         ({"claims": [{"text": "c", "rises_with": "ct2"}]}, "add it to diagnostics"),
         ({"claims": [{"text": "c", "at_most": 1, "margin": 2}]}, "margin needs"),
+        ({"claims": [{"text": "c", "measure": "test_sse", "at_most": 1}]}, "unknown measure 'test_sse'"),
         ({"tables": [{"title": "t", "measures": "SSE"}]}, "did you mean 'sse'"),
         ({"curricula": {"c": [{"tasks": {"what": 0.7, "where": 0.3}}]}}, "would be ignored"),
         ({"figures": [{"kind": "curves", "title": "t", "under": 1}]}, "takes no under"),

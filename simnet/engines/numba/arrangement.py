@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from simnet.engines.numba.layout import SHORT_LIST, padded
 from simnet.engines.numba.vector import WIDTH
-from simnet.model.architecture import Shape
+from simnet.model.shape import Shape
 
 _CHOICES = (1, 2, 4, 8, 16)
 _WORTH_COMPILING = 1.25
@@ -19,9 +19,14 @@ _WORTH_COMPILING = 1.25
 
 @dataclass(frozen=True)
 class Arrangement:
+    """A way to lay a shape out in vectors, with its cost."""
+
     shape: Shape
     inputs_on: float | None
     """For a sparse first layer, the inputs that a pattern makes it visit. `None` for a dense one."""
+    planes: int = 2
+    """The values kept for each weight."""
+    batch: int = 1
 
     @property
     def sparse(self) -> bool:
@@ -55,7 +60,7 @@ class Arrangement:
         chunks = padded(2 * layers[0] * units) // WIDTH * networks * self.sparse
         visited = chunks * ((self.inputs_on or 0) + (shape.controls + 1) / 2)  # fixed rows need no look-up
         mispredicted = networks * ((self.inputs_on or 0) > SHORT_LIST)
-        footprint = 4 * WIDTH * (2 * dense + chunks * shape.blocks[0][0])
+        footprint = 4 * WIDTH * (self.planes * dense + chunks * shape.blocks[0][0])
         missed = min(max(footprint - 32_000, 0) / 24_000, 1) + 2.8 * min(footprint / 1e6, 1)  # in level 1, and level 2
         return (
             (3 + 0.5 * missed) * dense
@@ -69,6 +74,6 @@ class Arrangement:
 
 
 @functools.lru_cache(maxsize=256)
-def choose(shape: Shape, inputs_on: float | None) -> Arrangement:
+def choose(shape: Shape, inputs_on: float | None, planes: int, batch: int) -> Arrangement:
     """The faster of a dense and a sparse first layer. With `inputs_on` of `None` it must be dense."""
-    return min(Arrangement(shape, None), Arrangement(shape, inputs_on), key=lambda each: each.cycles)
+    return min((Arrangement(shape, each, planes, batch) for each in (None, inputs_on)), key=lambda each: each.cycles)

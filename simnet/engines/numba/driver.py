@@ -4,21 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from simnet.engines.numba.fisher import consolidate, scale_penalty
+from simnet.engines.numba.fisher import store_fisher
 from simnet.engines.numba.kernels import call
-from simnet.engines.numba.layout import GAINS, MOMENTUM, RATE, SCALE
+from simnet.engines.numba.layout import CHOSEN, LEFT, SCALE, SETTINGS, STEP
 from simnet.engines.numba.tables import Lessons, Machine, Plan, Results, Scratch
 from simnet.engines.numba.vector import WIDTH
 from simnet.learning.cohort import DIVERGED
-from simnet.learning.syllabus import ABSENT, PLASTIC
+from simnet.learning.criteria import meets
+from simnet.model.base import ABSENT, PLASTIC
 from simnet.runtime import streams
 from simnet.runtime.compiling import entry, inlined, inner
+
+OVERSHOOT = 4
+"""The lessons past an epoch's end that a kernel may read."""
+_meets = inlined(meets)
 
 
 @entry
 def drive(
     machine: Machine,
-    material: Lessons,
+    lessons: Lessons,
     plan: Plan,
     results: Results,
     scratch: Scratch,
@@ -28,7 +33,7 @@ def drive(
 ) -> None:
     """Train the networks from `waiting` to `end`, or return early once `stop` is set."""
     lanes, row = scratch.lanes, scratch.order.shape[1]
-    arrays = (scratch.space, material.inputs, material.lessons, material.patterns, scratch.order, scratch.cursors)
+    arrays = (scratch.space, lessons.inputs, lessons.rows, lessons.patterns, scratch.order, scratch.cursors)
     while not stop[0]:
         active = due = False
         for i in range(len(lanes)):
@@ -41,52 +46,56 @@ def drive(
         if not active:
             return
         if due:
-            _measure(machine, material, scratch, stop)
-        steps = machine.stride
+            _measure(machine, lessons, scratch, stop)
+        steps, longest = machine.stride, 0
         for i in range(len(lanes)):
             if lanes[i].network >= 0 and lanes[i].left == 0:
-                _between_epochs(machine, material, plan, results, scratch, i)
+                _between_epochs(machine, lessons, plan, results, scratch, i)
             if lanes[i].network >= 0:
                 lifetime = plan.networks[lanes[i].network].lifetime
                 if lanes[i].age == lifetime:
                     _reset_scale(machine, scratch, i)
-                steps = min(steps, lanes[i].left, lifetime - lanes[i].age)
+                steps, longest = min(steps, lanes[i].left, lifetime - lanes[i].age), max(longest, lanes[i].left)
             elif waiting < end:
                 steps = 0
-        active = held = False
+        if machine.batch > 1:  # whole batches, of which only a lane's last can be short
+            steps = min(steps + -steps % machine.batch, longest)
         for i in range(len(lanes)):
             scratch.cursors[i] = len(lanes) * row
             if lanes[i].network >= 0:
-                active, scratch.cursors[i] = True, i * row + lanes[i].position
-                held |= lanes[i].held > 0
-                lanes[i].position += steps
-                lanes[i].left -= steps
-                lanes[i].age += steps
-        if steps and active:
-            call(machine.learn_held if held else machine.learn, arrays, steps)
+                if machine.batch > 1:
+                    _set(machine, scratch, i, np.int64(LEFT), np.float64(lanes[i].left))
+                taken, scratch.cursors[i] = min(steps, lanes[i].left), i * row + lanes[i].position
+                lanes[i].position += taken
+                lanes[i].left -= taken
+                lanes[i].age += taken
+        if steps and longest:
+            call(machine.learn, arrays, steps)
 
 
 @inner
 def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int, network: int) -> None:
     lane = scratch.lanes[i]
     lane.network, lane.stage = network, plan.networks[network].first_stage
-    lane.epoch = lane.presented = lane.left = lane.age = lane.records = lane.held = 0
+    lane.epoch = lane.presented = lane.left = lane.age = lane.records = 0
     start, size, _ = machine.table
     for at in range(start + i * size, start + (i + 1) * size):
         scratch.space[at] = 0
     for at in range(start + machine.networks * size + i, machine.end_of_weights, machine.networks):
         scratch.space[at] = 0
     _set(machine, scratch, i, np.int64(SCALE), 1.0)
-    key, unit, counters = (
-        streams.draw(plan.networks[network].key, streams.NOISE),
-        plan.networks[network].clock << 26,  # beyond any count of units, so a later start draws other noise
-        scratch.space.view(np.uint32),
-    )
-    for layer in range(len(machine.noise)):
-        for j in range(machine.sizes[layer + 1]):
-            counters[machine.noise[layer] + j * machine.networks + i] = streams.draw(key, unit)
-            unit += 1
     _enter_stage(machine, plan, results, scratch, i)
+    _hook(machine.start, machine, scratch, i)
+
+
+@inner
+def _hook(kernel: int, machine: Machine, scratch: Scratch, i: int) -> None:
+    """Run a kernel that sets one lane's state, if there is one."""
+    if kernel:
+        _set(machine, scratch, i, np.int64(CHOSEN), 1.0)
+        space = scratch.space
+        call(kernel, (space, space, space, space, space, space), np.int64(0))
+        _set(machine, scratch, i, np.int64(CHOSEN), 0.0)
 
 
 @inner
@@ -94,43 +103,45 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
     lane, space = scratch.lanes[i], scratch.space
     network, stage = plan.networks[lane.network], plan.stages[lane.stage]
     lane.done = 0
-    for which in range(len(stage.settings)):
-        _set(machine, scratch, i, which, np.float64(stage.settings[which]))
-    for layer in range(plan.gains.shape[1]):
-        _set(machine, scratch, i, GAINS + layer, np.float64(plan.gains[lane.stage, layer]))
+    for which in range(plan.settings.shape[1]):
+        _set(machine, scratch, i, SETTINGS + which, np.float64(plan.settings[lane.stage, which]))
     fresh = lane.stage == network.first_stage
     previous = stage.states if fresh else plan.stages[lane.stage - 1].states
-    if fresh or previous != stage.states:
+    if fresh or stage.restart:
+        _set(machine, scratch, i, np.int64(STEP), 0.0)
+    if fresh or stage.restart or previous != stage.states:
         for p in range(len(machine.places)):
             state = plan.states[stage.states, p] if plan.wirings[network.wiring, p] else ABSENT
             place = machine.places[p]
             at = place.weight + place.lane * i
             born = fresh or plan.states[previous, p] == ABSENT
-            if born or state != PLASTIC:
+            if born or stage.restart or state != PLASTIC:
                 space[at] = (
                     0 if state == ABSENT else results.weights[lane.network, p] if born else _weight(space, place, i)
                 )
-                space[at + (place.trace if place.trace else WIDTH)] = 0
+                for plane in range(1, 1 + machine.optimiser_planes):
+                    space[at + (place.trace if place.trace else plane * WIDTH)] = 0
             if place.mask:
                 space[at + place.mask] = space[at + place.mask + place.trace] = state == PLASTIC
 
 
 @inlined
 def _is_recorded(plan: Plan, lane: Any) -> bool:
-    every = plan.networks[lane.network].record_every
-    return lane.done == plan.stages[lane.stage].epochs or (every > 0 and lane.epoch % every == 0)
+    network = plan.networks[lane.network]
+    regular = network.record_every > 0 and lane.epoch % network.record_every == 0
+    return regular or lane.done == plan.stages[lane.stage].epochs or lane.epoch == network.last_epoch
 
 
 @inlined
 def _needs_measures(plan: Plan, lane: Any) -> bool:
-    return _is_recorded(plan, lane) or plan.stages[lane.stage].until >= 0
+    return _is_recorded(plan, lane) or plan.stages[lane.stage].criterion
 
 
 @inner
-def _measure(machine: Machine, material: Lessons, scratch: Scratch, stop: np.ndarray) -> None:
+def _measure(machine: Machine, lessons: Lessons, scratch: Scratch, stop: np.ndarray) -> None:
     """Fill `scratch.sums` for every lane. Neighbouring scores on the same probes share one pass."""
-    scores, sums, space, totals = material.scores, scratch.sums, scratch.space, machine.totals
-    arrays = (space, material.inputs, material.lessons, material.patterns, material.probes, scratch.cursors)
+    scores, sums, space, totals = lessons.scores, scratch.sums, scratch.space, machine.totals
+    arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, lessons.probes, scratch.cursors)
     flat = sums.reshape(-1)
     for at in range(len(flat)):
         flat[at] = 0
@@ -147,64 +158,95 @@ def _measure(machine: Machine, material: Lessons, scratch: Scratch, stop: np.nda
             for s in range(first, end):
                 cells = (scores[s, 1] - scores[s, 0]) * (scores[s, 3] - scores[s, 2])
                 for i in range(machine.networks):
-                    squares = sizes = largest = mistaken = 0.0
+                    squares = sizes = largest = mistaken = right = 0.0
                     for output in range(scores[s, 2], scores[s, 3]):
                         at = output * machine.networks + i
                         squares += space[totals[0] + at]
                         sizes += space[totals[1] + at]
                         largest = max(largest, space[totals[2] + at])
                         mistaken += space[totals[3] + at]
+                        right += space[totals[4] + at]
                     sums[i, s, 0] += squares / 2
                     sums[i, s, 1] += sizes / cells
                     sums[i, s, 2] = max(sums[i, s, 2], largest)
                     sums[i, s, 3] += mistaken
+                    sums[i, s, 4] += right / scores[s, 4]
         first = end
 
 
 @inlined
-def _between_epochs(
-    machine: Machine, material: Lessons, plan: Plan, results: Results, scratch: Scratch, i: int
-) -> None:
+def _between_epochs(machine: Machine, lessons: Lessons, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
     lane = scratch.lanes[i]
     network, stage = plan.networks[lane.network], plan.stages[lane.stage]
-    ended = lane.done == stage.epochs
-    if stage.until >= 0:
-        total = 0.0
-        for s in range(material.watched.shape[1]):
-            total += np.float32(scratch.sums[i, s, 0]) * material.watched[stage.teaching, s]
-        ended |= total <= stage.until
+    stopped = lane.epoch == network.last_epoch
+    ended = stopped or lane.done == stage.epochs or (stage.criterion and _reached(plan, stage, scratch.sums[i]))
     if ended or _is_recorded(plan, lane):
         _record(machine, plan, results, scratch, i)
     if ended:
         sound = True
         for p in range(len(machine.places)):
             sound &= abs(_weight(scratch.space, machine.places[p], i)) < DIVERGED
-        if not sound or lane.stage + 1 == network.end_stage:
+        if stopped or not sound or lane.stage + 1 == network.end_stage:
             _copy_weights(machine, scratch, i, results.weights[lane.network])
             results.diverged[lane.network], results.counts[lane.network] = not sound, lane.records
             lane.network = -1
-            for which in (RATE, MOMENTUM):
+            for which in (SETTINGS, SETTINGS + 1):  # the fused step's rate and momentum
                 _set(machine, scratch, i, which, 0.0)
             return
         if stage.consolidate and lane.done:
-            consolidate(machine, material, scratch, i, lane.position)
-            lane.held = 1
+            if machine.inspect:
+                store_fisher(machine, lessons, scratch, i, lane.position)
+            _hook(machine.end_of_phase, machine, scratch, i)
         lane.stage += 1
         _enter_stage(machine, plan, results, scratch, i)
-        if lane.held:
-            scale_penalty(machine, scratch, i)
-        stage = plan.stages[lane.stage]
-    if lane.done < stage.epochs:
-        epoch, quotas = network.clock + lane.epoch, scratch.quotas
-        sample = epoch if stage.resample else epoch - lane.done
-        for s in range(stage.end_quota - stage.first_quota):
-            quotas[s, 0], quotas[s, 1] = plan.quotas[stage.first_quota + s, 0], plan.quotas[stage.first_quota + s, 1]
-        entries = material.entries[stage.first_entry : stage.end_entry]
-        lane.left = streams.fill_epoch(network.key, epoch, sample, entries, quotas, stage.shuffle, scratch.order[i])
-        lane.presented += lane.left
-        lane.position = 0
-        lane.epoch += 1
-        lane.done += 1
+    if lane.done < plan.stages[lane.stage].epochs:
+        _start_epoch(machine, plan, scratch, i, len(lessons.rows) - 1)
+
+
+@inlined
+def _reached(plan: Plan, stage: Any, sums: np.ndarray) -> bool:
+    sse = accuracy = count = 0.0
+    for s in range(plan.watched.shape[1]):
+        if plan.watched[stage.teaching, s]:
+            sse, accuracy, count = (
+                sse + float(np.float32(sums[s, 0])),
+                accuracy + float(np.float32(sums[s, 4])),
+                count + 1,
+            )
+    return _meets(sse, accuracy / count, stage.most_sse, stage.least_accuracy)
+
+
+@inlined
+def _start_epoch(machine: Machine, plan: Plan, scratch: Scratch, i: int, nothing: int) -> None:
+    """Write the lane's order of lessons. `nothing` is the lesson that teaches nothing."""
+    lane, order, quotas = scratch.lanes[i], scratch.order[i], scratch.quotas
+    network, stage = plan.networks[lane.network], plan.stages[lane.stage]
+    epoch, first = network.clock + lane.epoch, np.int64(0)
+    for layer in range(len(machine.noise)):
+        counters = scratch.space.view(np.uint32)[machine.noise[layer] + i :: machine.networks]
+        streams.fill_noise(network.key, network.clock, first, lane.presented, counters[: machine.sizes[layer + 1]])
+        first += machine.sizes[layer + 1]
+    for s in range(stage.end_quota - stage.first_quota):
+        quotas[s, 0], quotas[s, 1] = plan.quotas[stage.first_quota + s, 0], plan.quotas[stage.first_quota + s, 1]
+    entries, sample = plan.entries[stage.first_entry : stage.end_entry], epoch if stage.resample else epoch - lane.done
+    count = streams.fill_epoch(network.key, epoch, sample, entries, quotas, stage.shuffle, order)
+    if stage.first_offset < stage.end_offset:
+        count = streams.share_out(order, count, stage.batch, plan.offsets[stage.first_offset : stage.end_offset])
+    lane.left = count if machine.batch == 1 else _into_slots(order, count, stage.batch, machine.batch, nothing)
+    lane.position = 0
+    lane.presented += count
+    lane.epoch += 1
+    lane.done += 1
+
+
+@inner
+def _into_slots(order: np.ndarray, count: int, batch: int, slots: int, nothing: int) -> int:
+    """Give each batch as many `slots`, and return where the last lesson ends."""
+    batches = (count + batch - 1) // batch
+    for at in range(batches * slots + OVERSHOOT - 1, -1 if batch < slots else count - 1, -1):
+        source = at // slots * batch + at % slots
+        order[at] = order[source] if at % slots < batch and source < count else nothing
+    return count + (batches - 1) * (slots - batch)
 
 
 @inner

@@ -1,87 +1,88 @@
-"""Elastic weight consolidation (Kirkpatrick and colleagues 2017): what a finished phase leaves behind."""
+"""The Fisher information of a phase's patterns, for one lane."""
 
 import numpy as np
 
 from simnet.engines.numba.kernels import call
-from simnet.engines.numba.layout import GAINS, PULL
 from simnet.engines.numba.tables import Lessons, Machine, Scratch
-from simnet.engines.numba.vector import WIDTH
 from simnet.runtime.compiling import inlined, inner
 
 
 @inner
-def consolidate(machine: Machine, material: Lessons, scratch: Scratch, lane: int, count: int) -> None:
-    """Add the Fisher information of the lane's last `count` lessons to its penalty.
-
-    A sum of quadratic penalties is one quadratic penalty, about the Fisher-weighted mean of their anchors.
-    """
-    space, fisher = scratch.space, scratch.fisher
+def store_fisher(machine: Machine, lessons: Lessons, scratch: Scratch, lane: int, slots: int) -> None:
+    """Beside each weight, its mean over the lessons of the lane's last epoch."""
+    space, fisher, count = scratch.space, scratch.fisher, 0
     for i in range(len(fisher)):
         fisher[i] = 0
-    for position in range(count):
-        scratch.cursors[0] = lane * scratch.order.shape[1] + position
-        arrays = (space, material.inputs, material.lessons, material.patterns, scratch.order, scratch.cursors)
-        call(machine.measure, arrays, np.int64(1))  # for the activities that it leaves
-        _add_pattern(machine, material, scratch, lane, scratch.order[lane, position])
+    for position in range(slots):
+        if scratch.order[lane, position] < len(lessons.rows) - 1:
+            scratch.cursors[0] = lane * scratch.order.shape[1] + position
+            arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, scratch.order, scratch.cursors)
+            call(machine.inspect, arrays, np.int64(1))
+            _add_pattern(machine, lessons, scratch, lane, scratch.order[lane, position])
+            count += 1
     for i in range(len(fisher)):
-        place = machine.places[i]
-        at = place.weight + lane
-        anchor, information = at + place.stiffness + WIDTH, at + 2 * place.stiffness
-        old, new = space[information], fisher[i] / count
-        if new > 1e-20:  # anything less would hold nothing, and would breed denormals
-            space[information], space[anchor] = old + new, (old * space[anchor] + new * space[at]) / (old + new)
+        space[machine.places[i].weight + lane + machine.fisher] = fisher[i] / count
 
 
 @inner
-def scale_penalty(machine: Machine, scratch: Scratch, lane: int) -> None:
-    """Scale the Fisher information by a new phase's pull."""
-    space = scratch.space
-    for place in machine.places:
-        at = place.weight + lane + place.stiffness
-        pull = space[PULL * WIDTH + lane] * space[(GAINS + place.layer) * WIDTH + lane]
-        space[at] = space[at + place.stiffness] * pull
-
-
-@inner
-def _add_pattern(machine: Machine, material: Lessons, scratch: Scratch, lane: int, lesson: int) -> None:
-    """Outputs are Bernoulli variables, so a weight gains the sum of `a (1 - a) (d net / d weight)²` over them.
+def _add_pattern(machine: Machine, lessons: Lessons, scratch: Scratch, lane: int, lesson: int) -> None:
+    """A weight gains the expected square of the log-likelihood's slope, under the network's own answers.
 
     The squared gradient of the error would not do: it is zero once a task is learned.
     """
-    space, sizes, step, row = scratch.space, machine.sizes, machine.networks, material.lessons[lesson]
-    # A Jacobian is (unit, output). That of the outputs themselves is diagonal, and is kept in one row.
+    space, sizes, step, row = scratch.space, machine.sizes, machine.networks, lessons.rows[lesson]
+    # A Jacobian is (unit, output). That of the outputs themselves is a root of their information, kept in one row.
     upper, lower, importance = scratch.jacobians[0], scratch.jacobians[1], scratch.jacobians[2].reshape(-1)
     outputs, top, end = sizes[-1], len(sizes) - 2, len(scratch.fisher)
+    answers, stimulus = space[machine.activity[-1] + lane :: step], lessons.inputs[lessons.patterns[lesson]]
     for k in range(outputs):
-        a = space[machine.activity[-1] + k * step + lane]
         taught = row[k] > -np.inf or row[machine.control_column // 2 + k] < np.inf
-        importance[k] = a * (1.0 - a) * taught
-        upper[0, k] = np.sqrt(importance[k])
+        importance[k] = (answers[k] * (1.0 - answers[k]) if machine.bounded else 1.0) * taught
+        upper[0, k] = np.sqrt(answers[k] * taught if len(machine.groups) else importance[k])
     for layer in range(top, -1, -1):
-        below, above = sizes[layer], sizes[layer + 1]
-        start = end - (below + machine.controls + 1) * above
-        activity = space[machine.activity[layer - 1] + lane :: step]
-        for i in range(below + machine.controls + 1):
+        below, above, first_late, end_late = sizes[layer], sizes[layer + 1], 0, 0
+        for entered in machine.late[:, 0]:
+            first_late, end_late = first_late + (entered < layer), end_late + (entered <= layer)
+        fed = below + end_late - first_late
+        start = end - (fed + machine.controls + 1) * above
+        for i in range(fed + machine.controls + 1):
             if i < below:
-                x = activity[i] if layer else material.inputs[material.patterns[lesson], i]
+                x = space[machine.activity[layer - 1] + i * step + lane] if layer else stimulus[i]
+            elif i < fed:
+                x = stimulus[machine.late[first_late + i - below, 1]]
             else:
-                x = row[machine.control_column + i - below] if i < below + machine.controls else 1.0
+                x = row[machine.control_column + i - fed] if i < fed + machine.controls else 1.0
             if x:
                 _add(scratch.fisher[start + i * above :], x * x, importance, above)
         if not layer:
             return
         for i in range(below):
-            slope, places = activity[i] * (1.0 - activity[i]), machine.places[start + i * above :]
+            slope, places = space[machine.slopes[layer - 1] + i * step + lane], machine.places[start + i * above :]
             lower[i, :outputs] = 0.0
             for j in range(above):
                 factor = space[places[j].weight + lane] * slope
                 if layer == top:
-                    lower[i, j] = factor * upper[0, j]
+                    lower[i, j] = factor
                 else:
                     _add(lower[i], factor, upper[j], outputs)
+            if layer == top:
+                _through_outputs(lower[i], answers, upper[0], machine.groups, outputs)
         for i in range(below):
             importance[i] = _squares(lower[i], outputs)
         upper, lower, end = lower, upper, start
+
+
+@inlined
+def _through_outputs(slopes: np.ndarray, answers: np.ndarray, root: np.ndarray, groups: np.ndarray, count: int) -> None:
+    """Raising all of a softmax's net inputs alike changes nothing, so their mean slope is taken away first."""
+    for g in range(len(groups) - 1):
+        mean = 0.0
+        for k in range(groups[g], groups[g + 1]):
+            mean += answers[k] * slopes[k]
+        for k in range(groups[g], groups[g + 1]):
+            slopes[k] -= mean
+    for k in range(count):
+        slopes[k] *= root[k]
 
 
 @inlined

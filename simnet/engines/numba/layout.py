@@ -5,66 +5,80 @@ A vector holds `units` units of each of `networks` networks, so unit `u` of netw
 """
 
 import functools
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
 from simnet.engines.numba.vector import WIDTH
-from simnet.model.architecture import Shape
+from simnet.learning.losses import Loss
+from simnet.learning.update import Update
+from simnet.model.activations import Activation
+from simnet.model.measures import MEASURES
+from simnet.model.outputs import Output
+from simnet.model.shape import Shape
 
-SETTINGS = RATE, MOMENTUM, ENTROPY, CLIP, NOISE, PULL, PROJECTION = range(7)
-SCALE = len(SETTINGS)
-GAINS = SCALE + 1
-"""The workspace starts with one vector for each setting, one for a sparse layer's scale, and each layer's gain."""
+SCALE, STEP, LEFT, CHOSEN, SETTINGS = range(5)
+"""The workspace starts with a vector for each of these: a sparse layer's scale, the count of updates, the lessons left
+in the epoch, whether a hook applies to the lane, and then each setting."""
 
-PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "stiffness", "trace", "layer")])
-"""A weight is at `weight + lane * network`. Its mask, stiffness and trace are distances from there, or 0 for none.
-
-The Fisher information lies at twice the distance of the stiffness, which is its product with the phase's pull.
-"""
+PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "trace")])
+"""A weight is at `weight + lane * network`. Its mask and trace are distances from there, or 0 for none."""
 
 SHORT_LIST = 8
 """A sparse layer pads lists of up to so many inputs to one length, which spares a mispredicted branch."""
+MOST_FRAMES = 16
+"""The patterns of a batch whose activities are kept at once."""
+Spans = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
 class Design:
     """All that a kernel is compiled for. A feature that is off leaves no instruction behind."""
 
-    sizes: tuple[int, ...]
-    controls: int
+    shape: Shape
+    activation: Activation
+    output: Output
+    losses: tuple[Loss, ...]
+    update: Update | None
+    """`None` for the fused step: momentum alone, after each pattern, with the rate folded into the deltas."""
+    batch: int
     networks: int
     sparse: int
     """For a sparse first layer, the most inputs that are on in one pattern. Otherwise 0."""
     tile: int
     """The most vectors of a layer that are held in registers at once. It changes no result."""
     masked: tuple[bool, ...]
+    still_biases: tuple[bool, ...]
+    """For each layer, whether no network ever changes its biases."""
     layered: bool
-    """Whether layers have rates of their own."""
-    entropy: bool
+    """Whether, in the fused step, layers have rates of their own."""
     clip: bool
     noise: bool
-    ewc: bool
-    projected: tuple[int, ...]
-    """For PCGrad, the boundaries of the response groups. Otherwise empty."""
-
-    def dumps(self) -> str:
-        return json.dumps(asdict(self))
-
-    @staticmethod
-    def loads(text: str) -> "Design":
-        return Design(**{k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()})  # type: ignore[arg-type]
+    projected: bool
+    """Whether PCGrad acts between the response groups."""
+    groups: Spans
+    classes: Spans
+    """The response groups whose answer is their largest output."""
+    sided: bool
+    """Whether any other output has 0/1 targets."""
 
 
 def padded(count: int, multiple: int = WIDTH) -> int:
+    """Rounded up."""
     return -(-count // multiple) * multiple
+
+
+def settings_of(layers: int, update: Update | None) -> tuple[str, ...]:
+    """The settings that each lane has, in order. In the fused step, a layer's rate is a share of `rate`."""
+    common = ("rate", "momentum", "loss", "batch", "clip", "noise", "pcgrad", *(f"rate {i}" for i in range(layers)))
+    return tuple(dict.fromkeys((*common, *(update.settings if update else ()))))
 
 
 @dataclass(frozen=True)
 class Layer:
     """A layer of weights. Memory runs through tiles, then rows, then a tile's vectors, then planes."""
 
+    index: int
     start: int
     below: int
     rows: int
@@ -72,42 +86,65 @@ class Layer:
     tile: int
     planes: int
     mask: int
-    """The distance from a weight to its 0/1 plasticity, or 0 for none. Its velocity is one vector away."""
-    stiffness: int
-    """The distance to its stiffness under EWC, or 0. Its anchor is one vector further."""
+    """The distance from a weight to its 0/1 plasticity, or 0 for none."""
 
 
 class Layout:
+    """Offsets, in floats. A frame holds what is worked out for one pattern."""
+
     def __init__(self, design: Design) -> None:
-        self.design = design
-        self.shape = Shape(design.sizes, design.controls)
-        self.networks = design.networks
-        self.units = WIDTH // self.networks
-        self.size = (GAINS + len(self.shape.blocks)) * WIDTH
-        above = design.sizes[1:]
+        self.design, self.shape, self.networks = design, design.shape, design.networks
+        self.units, above = WIDTH // self.networks, self.shape.sizes[1:]
+        self.settings = settings_of(len(above), design.update)
+        self.size = (SETTINGS + len(self.settings)) * WIDTH
+        self.frames = 2 if design.batch == 1 else min(padded(design.batch, 4), MOST_FRAMES)
+        self.planes = self._planes()
+        """What is kept for each weight, each a vector further than the last."""
         self.chunks = padded(2 * padded(above[0], self.units)) // WIDTH
         self.row_size = self.chunks * WIDTH * (1 + design.masked[0])
         self.table_size = self.shape.blocks[0][0] * self.row_size
         """One network's sparse layer, in rows of `chunks` vectors and perhaps as many of mask."""
-        self.layers = [self._layer(i) for i in range(len(self.shape.blocks))]
+        self.layers = [self._layer(i) for i in range(len(above))]
         self.end_of_weights = self.size
         self.rows = self._take(2 * self.chunks * WIDTH * self.networks)
         """Room for two sparse rows of every network."""
-        self.stimulus = self._per_unit(padded(design.sizes[0], self.units) + design.controls)
+        self._lay_out_frames()
+        self.totals = [self._per_unit(above[-1]) for _ in MEASURES]
+        self.noise = [self._per_unit(size * design.noise) for size in above]
+        self.group_values, self.group_totals = (self._per_unit(above[-1] * design.output.grouped) for _ in range(2))
+        self.messages = [[self._per_unit(size) for size in above] for _ in design.groups if design.projected]
+        self.members = [self._per_unit(above[-1]) for _ in self.messages]
+        self.input_stride = 1 + 2 * design.sparse if design.sparse else padded(self.shape.sizes[0])
+        self.bound_stride = padded(above[-1])
+        self.sides = 2 * self.bound_stride + padded(self.shape.controls)
+        self.right = self.sides + self.bound_stride * design.sided
+        self.lesson_stride = self.right + padded(2 * len(design.classes))
+        """A lesson is its low bounds, its high bounds, its controls, its `sides`, and then for each group of classes
+        the `right` unit and whether it is judged."""
+
+    def _planes(self) -> tuple[str, ...]:
+        if not (update := self.design.update):
+            return "value", "velocity"
+        sums = ["gradient"] * (self.design.batch > self.frames) + ["fisher"] * ("fisher" in update.variables)
+        return "value", *update.state, *sums
+
+    def _lay_out_frames(self) -> None:
+        above = self.shape.sizes[1:]
+        self.stimulus = self._per_unit(self.shape.sizes[0])
+        self.controls = self._per_unit(self.shape.controls)
         self.activity = [self._per_unit(size) for size in above]
-        self.frame_size = self.size - self.stimulus
-        """Inputs, controls and activities are there twice: for one pattern, and for the next."""
-        self._take(self.frame_size)
+        self.slopes = [self._per_unit(size * self.design.activation.needs_net) for size in above[:-1]]
+        if self.design.batch == 1:  # one pattern's update is made as the next goes forward, so the two share the rest
+            self._repeat_frame()
         self.delta = [self._per_unit(size) for size in above]
         self.low, self.high = self._per_unit(above[-1]), self._per_unit(above[-1])
-        self.totals = [self._per_unit(above[-1]) for _ in range(4)]
-        self.noise = [self._per_unit(size * design.noise) for size in above]
-        self.messages = [[self._per_unit(size) for size in above] for _ in design.projected[1:]]
-        self.members = [self._per_unit(above[-1]) for _ in design.projected[1:]]
-        self.input_stride = 1 + 2 * design.sparse if design.sparse else padded(design.sizes[0])
-        self.bound_stride = padded(above[-1])
-        self.lesson_stride = 2 * self.bound_stride + padded(design.controls)
-        """A lesson is its low bounds, its high bounds and its controls."""
+        if self.design.batch > 1:
+            self._take(WIDTH * ((self.size - self.stimulus) // WIDTH % 2 == 0))  # an odd stride uses all of the cache
+            self._repeat_frame()
+
+    def _repeat_frame(self) -> None:
+        self.frame_size = self.size - self.stimulus
+        self._take(self.frame_size * (self.frames - 1))
 
     def _take(self, floats: int) -> int:
         self.size += floats
@@ -117,25 +154,29 @@ class Layout:
         return self._take(self.vectors(count) * WIDTH)
 
     def vectors(self, count: int) -> int:
+        """Those that so many units take."""
         return padded(count, self.units) // self.units
 
+    def plane(self, name: str) -> int:
+        """Its distance from a weight."""
+        return self.planes.index(name) * WIDTH
+
     def _layer(self, i: int) -> Layer:
-        rows, columns = self.shape.blocks[i]
-        vectors, masked, ewc = self.vectors(columns), self.design.masked[i], self.design.ewc
-        tiles = -(-vectors // self.design.tile)
+        (rows, columns), masked = self.shape.blocks[i], self.design.masked[i]
+        vectors, below = self.vectors(columns), self.shape.sizes[i]
+        tile = -(-vectors // -(-vectors // self.design.tile))
         if self.design.sparse and not i:
             start, mask = self._take(self.table_size * self.networks), self.chunks * WIDTH * masked
-            return Layer(start, self.shape.sizes[i], rows, vectors, -(-vectors // tiles), 0, mask, 0)
-        planes, mask = 2 + masked, 2 * WIDTH * masked
-        size = rows * vectors * planes * WIDTH
-        start, stiffness = self._take(size * (1 + 2 * ewc)), size * ewc
-        return Layer(start, self.shape.sizes[i], rows, vectors, -(-vectors // tiles), planes, mask, stiffness)
+            return Layer(i, start, below, rows, vectors, tile, 0, mask)
+        planes = (len(self.planes) + masked) | (self.design.batch > 1)  # odd, where most passes read one plane alone
+        start = self._take(rows * vectors * planes * WIDTH)
+        return Layer(i, start, below, rows, vectors, tile, planes, len(self.planes) * WIDTH * masked)
 
     @functools.cached_property
     def places(self) -> np.ndarray:
         """Each parameter's PLACE."""
         places = np.zeros(self.shape.size, PLACE)
-        for index, (layer, place) in enumerate(zip(self.layers, self.shape.split(places))):
+        for layer, place in zip(self.layers, self.shape.split(places)):
             rows, columns = np.indices(place.shape)
             if layer.planes:
                 vector, unit = np.divmod(columns, self.units)
@@ -145,13 +186,14 @@ class Layout:
             else:
                 place["weight"], place["lane"] = layer.start + rows * self.row_size + columns, self.table_size
                 place["trace"] = layer.vectors * self.units
-            place["mask"], place["stiffness"], place["layer"] = layer.mask, layer.stiffness, index
+            place["mask"] = layer.mask
         return places
 
     def workspace(self) -> np.ndarray:
         """Zeroed memory that starts on a cache line."""
         raw = np.zeros(self.size + WIDTH, np.float32)
         space = raw[-raw.ctypes.data % 64 // 4 :][: self.size]
-        for at, start, stop in zip(self.members, self.design.projected, self.design.projected[1:]):
+        space[self.group_totals :][: self.group_totals - self.group_values] = 1  # for the lanes past the last output
+        for at, (start, stop) in zip(self.members, self.design.groups):
             space[at + start * self.networks : at + stop * self.networks] = 1
         return space

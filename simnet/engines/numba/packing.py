@@ -1,4 +1,4 @@
-"""From cohorts to the driver's tables."""
+"""From cohorts to the driver's plan, and to the design of their kernels."""
 
 import functools
 import math
@@ -11,20 +11,20 @@ from numba import config
 
 from curricula import Environment, InputError
 from simnet.engines.numba.arrangement import Arrangement, choose
-from simnet.engines.numba.layout import MOMENTUM, SHORT_LIST, Design, Layout
+from simnet.engines.numba.layout import SHORT_LIST, Design, Layout, settings_of
 from simnet.engines.numba.pcgrad import MAX_GROUPS
-from simnet.engines.numba.tables import NETWORK, STAGE, Lessons, Plan
+from simnet.engines.numba.tables import NETWORK, STAGE, Plan
 from simnet.learning.cohort import Cohort
-from simnet.learning.rules import Backprop, during, rates
-from simnet.learning.syllabus import PLASTIC, Stage, Syllabus, Teaching
-from simnet.model.architecture import Architecture, Shape
-from simnet.model.measures import bounds
-from simnet.runtime import streams
+from simnet.learning.criteria import criterion
+from simnet.learning.syllabus import Stage, Syllabus, Teaching
+from simnet.learning.update import Update
+from simnet.model.architecture import Architecture
+from simnet.model.base import PLASTIC
 
-MAX_LESSON_BYTES = 2**32
 _LEAST_SCALE = 1e-24
 _LEAST_MOMENTUM, _MOST_MOMENTUM = 0.3, 0.99
 """For a sparse layer. With less its scale would be reset all the time, and with more its rests would cost digits."""
+_NEVER = 2**62
 
 
 @functools.cache
@@ -34,188 +34,151 @@ def _tile() -> int:
     return 10 if "+avx512f" in features else 2
 
 
-@functools.lru_cache(maxsize=64)
-def _layout(design: Design) -> Layout:
-    return Layout(design)
+_layout = functools.lru_cache(maxsize=64)(Layout)
+
+
+def _dense(cohort: Cohort) -> Architecture:
+    assert cohort.full.dense
+    return cohort.full.dense
+
+
+def formula_of(cohort: Cohort) -> Update | None:
+    """Its update, unless the fused step makes the same one."""
+    update = cohort.update
+    return (
+        None
+        if update.optimiser.specialisation == "momentum" and not update.remedies and cohort.rule.batch == 1
+        else update
+    )
 
 
 def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
     """Cohorts train together only if this agrees."""
-    assert isinstance(cohort.full, Architecture)
-    rules = [
-        rule
-        for rule in (cohort.rule, *(during(cohort.rule, p) for p in cohort.curriculum))
-        if isinstance(rule, Backprop)
-    ]
-    momentum, *others = {rule.momentum for rule in rules}
+    shape, update, (mean, most) = _dense(cohort).shape(env), formula_of(cohort), env.inputs_on
+    momentum, *others = {rule.momentum for rule in (cohort.rule, *cohort.rules)}
     steady = not others and (momentum == 0 or _LEAST_MOMENTUM <= momentum <= _MOST_MOMENTUM)
-    plain = not any(rule.ewc or rule.pcgrad for rule in rules)
-    mean, most = env.inputs_on
-    return choose(cohort.full.shape(env), (most if most <= SHORT_LIST else mean) if steady and plain else None)
+    plain = not update and not shape.late and not any(rule.pcgrad for rule in cohort.rules)
+    inputs_on = (most if most <= SHORT_LIST else mean) if steady and plain else None
+    return choose(shape, inputs_on, 1 + len(cohort.update.state), cohort.rule.batch)
 
 
 class Packing:
-    """Cohorts of one shape, arrangement and reading of the targets, ready to train side by side."""
+    """Cohorts with one `batch_key`, ready to train side by side."""
 
     def __init__(self, env: Environment, cohorts: Sequence[Cohort], workers: int) -> None:
         self.env, self.cohorts, self.syllabus = env, cohorts, Syllabus(env)
-        first = cohorts[0].full
-        assert isinstance(first, Architecture)
-        self.shape: Shape = first.shape(env)
-        self._teachings: dict[Teaching, tuple[int, int, int]] = {}
-        self._parts = [env.split(held_out) for held_out in env.splits]
-        self._n_entries = self._n_quotas = 0
-        self._quotas: list[np.ndarray] = []
-        self._gains: list[list[float]] = []
+        self.shape, self.update = _dense(cohorts[0]).shape(env), formula_of(cohorts[0])
+        self._rules = list(dict.fromkeys(rule for cohort in cohorts for rule in cohort.rules))
+        self._losses = sorted({rule.loss for rule in self._rules}, key=str)
+        self._teachings: dict[Teaching, tuple[int, int, int, int, int]] = {}
         self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
-        self._rules: set[Backprop] = set()
+        self._stages: list[tuple[Any, ...]] = []
+        self._settings: list[list[float]] = []
+        self._quotas: list[np.ndarray] = []
+        self._counts = {"entries": 0, "quotas": 0, "offsets": 0}
         self.plan = self._plan()
         self.layout = _layout(self._design(workers))
-        self.material = self._material()
-
-    def initial_weights(self) -> np.ndarray:
-        weights, start = np.empty((len(self.plan.networks), self.shape.size), np.float32), 0
-        for cohort in self.cohorts:
-            assert isinstance(cohort.rule, Backprop)
-            rows, start = weights[start : start + len(cohort)], start + len(cohort)
-            if cohort.weights is None:
-                streams.fill_uniform(cohort.keys, cohort.rule.spread, rows)
-            else:
-                rows[:] = cohort.weights
-        return weights
 
     def _plan(self) -> Plan:
-        stages: list[tuple[Any, ...]] = []
         wirings: list[np.ndarray] = []
         known: dict[Architecture, int] = {}
         rows, n_wirings = [], 0
         for cohort in self.cohorts:
-            assert isinstance(cohort.full, Architecture)
-            resolved = self.syllabus.stages(cohort.architecture, cohort.curriculum, cohort.rule)
-            last_ewc = max((i for i, stage in enumerate(resolved) if getattr(stage.rule, "ewc", 0)), default=0)
-            stages += [self._stage(stage, i < last_ewc) for i, stage in enumerate(resolved)]
-            own = cohort.wiring is not None
-            wiring = n_wirings if own else known.setdefault(cohort.full, n_wirings)
+            first, own = len(self._stages), cohort.wiring is not None
+            self._add_stages(cohort)
+            wiring = n_wirings if own else known.setdefault(_dense(cohort), n_wirings)
             if wiring == n_wirings:
-                wirings.append(cohort.full.wiring(self.env)[None] if cohort.wiring is None else cohort.wiring)
+                wirings.append(_dense(cohort).wiring(self.env)[None] if cohort.wiring is None else cohort.wiring)
                 n_wirings += len(wirings[-1])
-            every = int(cohort.record_every or 0)
-            rows.append(
-                (len(stages) - len(resolved), len(stages), wiring, own, every, cohort.max_records, cohort.keep_weights)
-            )
+            shrinking = math.log(min(max(cohort.rule.momentum, _LEAST_MOMENTUM), _MOST_MOMENTUM))
+            lifetime = math.log(_LEAST_SCALE) / shrinking if cohort.rule.momentum and not self.update else _NEVER
+            recording = (cohort.record_every or 0, cohort.max_records, cohort.keep_weights)
+            rows.append((first, len(self._stages), wiring, own, *recording, min(cohort.last_epoch, _NEVER), lifetime))
         counts = np.array([len(cohort) for cohort in self.cohorts])
-        first, end, wiring, own, every, records, keeps = np.repeat(np.array(rows, np.int64), counts, axis=0).T
-        networks = np.empty(len(first), NETWORK)
+        first, end, wiring, own, every, records, keeps, last, lifetime = np.array(rows, np.int64).repeat(counts, 0).T
+        networks = np.empty(len(wiring), NETWORK)
         networks["key"] = np.concatenate([cohort.keys for cohort in self.cohorts])
         networks["clock"] = np.concatenate([cohort.starts for cohort in self.cohorts])
         networks["first_stage"], networks["end_stage"], networks["record_every"] = first, end, every
-        networks["wiring"] = wiring + own * (np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts, counts))
+        networks["last_epoch"], networks["lifetime"] = last, lifetime
+        networks["wiring"] = wiring + own * (np.arange(len(wiring)) - np.repeat(np.cumsum(counts) - counts, counts))
         networks["record"] = np.cumsum(records) - records
         networks["snapshot"] = np.where(keeps, np.cumsum(records * keeps) - records, -1)
-        momentum = np.array([stage[0][MOMENTUM] for stage in stages])[first]
-        shrinking = np.log(momentum.clip(_LEAST_MOMENTUM, _MOST_MOMENTUM))
-        networks["lifetime"] = np.where(momentum > 0, math.log(_LEAST_SCALE) / shrinking, 2**62)
         self.n_records, self.n_snapshots = int(records.sum()), int((records * keeps).sum())
-        states = np.array([np.frombuffer(each, np.uint8) for each in self._states])
-        quotas, gains = np.concatenate(self._quotas), np.array(self._gains, np.float32)
         with np.errstate(over="ignore"):
-            return Plan(networks, np.array(stages, STAGE), np.concatenate(wirings), states, quotas, gains)
-
-    def _stage(self, stage: Stage, consolidate: bool) -> tuple[object, ...]:
-        rule, phase = stage.rule, stage.phase
-        assert isinstance(rule, Backprop)
-        self._rules.add(rule)
-        if stage.teaching not in self._teachings:
-            start, self._n_entries = self._n_entries, self._n_entries + len(stage.teaching.entries)
-            self._teachings[stage.teaching] = (start, self._n_entries, len(self._teachings))
-        start, end, teaching = self._teachings[stage.teaching]
-        states = 0 if stage.states is None else self._states.setdefault(stage.states.tobytes(), len(self._states))
-        entropy, noise = rule.loss == "cross-entropy", rule.noise * math.sqrt(12)
-        rate = max(own := rates(rule, len(self.shape.blocks)))
-        self._gains.append([each / rate if rate else 1.0 for each in own])
-        settings = (rate, rule.momentum, entropy, rule.clip, noise, rate * rule.ewc, rule.pcgrad)
-        until = -1.0 if phase.until_sse is None else phase.until_sse
-        self._quotas.append(stage.quotas)
-        self._n_quotas += len(stage.quotas)
-        return (
+            settings = np.array(self._settings, np.float32)
+        return Plan(
+            networks,
+            np.array(self._stages, STAGE),
             settings,
-            phase.epochs,
-            until,
-            start,
-            end,
-            self._n_quotas - len(stage.quotas),
-            self._n_quotas,
-            teaching,
-            states,
-            rule.shuffle,
-            phase.resample,
-            consolidate,
+            np.concatenate(wirings),
+            np.array([np.frombuffer(each, np.uint8) for each in self._states]),
+            np.concatenate([teaching.entries for teaching in self._teachings]),
+            np.concatenate(self._quotas),
+            np.concatenate([teaching.offsets for teaching in self._teachings]),
+            np.array([teaching.watched for teaching in self._teachings]),
         )
+
+    def _next(self, table: str, rows: np.ndarray) -> tuple[int, int]:
+        """Where these rows will lie in one of the plan's tables."""
+        self._counts[table] += len(rows)
+        return self._counts[table] - len(rows), self._counts[table]
+
+    def _add_stages(self, cohort: Cohort) -> None:
+        for stage in cohort.stages(self.syllabus):
+            teaching, phase, rule = stage.teaching, stage.phase, stage.rule
+            if teaching not in self._teachings:
+                places = (*self._next("entries", teaching.entries), *self._next("offsets", teaching.offsets))
+                self._teachings[teaching] = (len(self._teachings), *places)
+            number, *places = self._teachings[teaching]  # type: ignore[assignment]
+            states = 0 if stage.states is None else self._states.setdefault(stage.states.tobytes(), len(self._states))
+            self._quotas.append(stage.quotas)
+            self._settings.append(self._settings_of(stage, cohort.update))
+            ranges = (*places[:2], *self._next("quotas", stage.quotas), *places[2:])
+            flags = (phase.has_criterion, rule.shuffle, phase.resample, rule.restart, stage.consolidates)
+            self._stages.append((phase.epochs, stage.batch, number, states, *ranges, *criterion(phase), *flags))
+
+    def _settings_of(self, stage: Stage, update: Update) -> list[float]:
+        rule, rates = stage.rule, stage.rule.rates(len(self.shape.blocks))
+        unit = 1.0 if self.update else max(rates)
+        own = {f"rate {i}": each / unit if unit else 1.0 for i, each in enumerate(rates)}
+        loss = self._losses.index(rule.loss) if rule.loss in self._losses else 0
+        own |= {"rate": unit, "loss": loss, "batch": stage.batch, "noise": rule.noise * math.sqrt(12)}
+        return [
+            own[name] if name in own else update.setting(rule, name) for name in settings_of(len(rates), self.update)
+        ]
 
     def _design(self, workers: int) -> Design:
-        free = self.plan.wirings.all(0) & (self.plan.states == PLASTIC).all(0)
-        chosen = arrangement(self.env, self.cohorts[0])
-        projected: tuple[int, ...] = ()
-        if any(rule.pcgrad for rule in self._rules) and len(self.env.groups) > 1:
-            if len(self.env.groups) > MAX_GROUPS:
-                raise InputError(f"pcgrad takes at most {MAX_GROUPS} response groups, not {len(self.env.groups)}")
-            projected = (0, *(columns.stop for columns in self.env.groups.values()))
-        networks = chosen.usual if projected else chosen.networks(len(self.plan.networks), workers)
+        env, plan, architecture = self.env, self.plan, _dense(self.cohorts[0])
+        plastic = plan.states == PLASTIC
+        always, ever = (
+            self.shape.split(each)
+            for each in (plan.wirings.all(0) & plastic.all(0), plan.wirings.any(0) & plastic.any(0))
+        )
+        still = tuple(not layer[-1].any() for layer in ever)
+        # A user's formula could make anything of the lanes past a layer's last unit, so those are masked off.
+        guarded = bool(self.update and not self.update.built_in)
+        projected = any(rule.pcgrad for rule in self._rules) and len(env.groups) > 1
+        if projected and len(env.groups) > MAX_GROUPS:
+            raise InputError(f"pcgrad takes at most {MAX_GROUPS} response groups, not {len(env.groups)}")
+        chosen, spans = arrangement(env, self.cohorts[0]), {name: (c.start, c.stop) for name, c in env.groups.items()}
         return Design(
-            self.shape.sizes,
-            self.shape.controls,
-            networks,
-            max(1, *(part.inputs_on[1] for part in self._parts)) if chosen.sparse else 0,
-            _tile(),
-            masked=tuple(not layer.all() for layer in self.shape.split(free)),
-            layered=bool((self.plan.gains != 1).any()),
-            entropy=any(rule.loss == "cross-entropy" for rule in self._rules),
+            self.shape,
+            architecture.activation,
+            architecture.output,
+            tuple(self._losses),
+            self.update,
+            batch=int(plan.stages["batch"][plan.stages["epochs"] > 0].max(initial=1)),
+            networks=chosen.usual if projected else chosen.networks(len(plan.networks), workers),
+            sparse=max(1, *(env.split(held_out).inputs_on[1] for held_out in env.splits)) if chosen.sparse else 0,
+            tile=_tile(),
+            masked=tuple(guarded or not layer[: len(layer) - fixed].all() for layer, fixed in zip(always, still)),
+            still_biases=still,
+            layered=not self.update and any(len(set(rule.rates(len(still)))) > 1 for rule in self._rules),
             clip=any(rule.clip for rule in self._rules),
             noise=any(rule.noise for rule in self._rules),
-            ewc=bool(self.plan.stages["consolidate"].any()),
             projected=projected,
-        )
-
-    def _inputs(self) -> np.ndarray:
-        dense, most = np.concatenate([part.stimuli for part in self._parts]), self.layout.design.sparse
-        table = np.zeros((len(dense), self.layout.input_stride), np.float32)
-        if not most:
-            table[:, : dense.shape[1]] = dense
-            return table
-        on = dense != 0
-        whole, filled = table.view(np.int32), np.arange(most) < on.sum(1)[:, None]
-        whole[:, 0], whole[:, 1 : 1 + most][filled] = on.sum(1), on.nonzero()[1] * self.layout.row_size
-        table[:, 1 + most :][filled] = dense[on]
-        return table
-
-    def _material(self) -> Lessons:
-        env, layout = self.env, self.layout
-        whole = [self.syllabus.view(i, tasks) for i, tasks in enumerate(env.contexts)]
-        views = [(False, context, tasks) for context, tasks in self.syllabus.views]
-        views += [(True, i, frozenset(tasks)) for i, tasks in enumerate(env.contexts) if env.test is not None]
-        starts = np.cumsum([0] + [len(env.split(held_out)) for held_out, _, _ in views])
-        if starts[-1] * layout.lesson_stride * 4 > MAX_LESSON_BYTES:
-            raise InputError("patterns × contexts × outputs is too large for the Numba engine: use the rule Adam")
-        lessons, patterns = np.zeros((starts[-1], layout.lesson_stride), np.float32), np.empty(starts[-1], np.int32)
-        low, high, controls = np.split(lessons, [layout.bound_stride, 2 * layout.bound_stride], axis=1)
-        low[:], high[:] = -np.inf, np.inf
-        for (held_out, context, tasks), rows in zip(views, map(slice, starts, starts[1:])):
-            wanted, taught = env.wanted(context, held_out=held_out), env.taught(tasks, held_out)
-            outputs = slice(env.n_outputs)
-            low[rows, outputs], high[rows, outputs] = bounds(env, wanted, taught, self.cohorts[0].rule.targets)
-            controls[rows, : self.shape.controls] = env.controls[context]
-            patterns[rows] = np.arange(len(wanted)) + held_out * len(env)
-        probes: list[np.ndarray] = []
-        scores, end = [], 0
-        for held_out in env.splits:
-            for score in env.scores(held_out):
-                view = len(self.syllabus.views) + score.context if held_out else whole[score.context]
-                if not probes or not np.array_equal(probes[-1], starts[view] + score.rows):
-                    probes.append(starts[view] + score.rows)
-                    end += len(score.rows)
-                scores.append((end - len(score.rows), end, score.columns.start, score.columns.stop))
-        entries = np.concatenate([teaching.entries for teaching in self._teachings])
-        watched = np.array([teaching.watched for teaching in self._teachings])
-        return Lessons(
-            self._inputs(), lessons, patterns, entries, np.concatenate(probes).astype("i4"), np.array(scores), watched
+            groups=tuple(spans.values()) if projected or architecture.output.grouped else (),
+            classes=tuple(spans[name] for name in env.classes),
+            sided=any(env.binary[columns].any() for name, columns in env.groups.items() if name not in env.classes),
         )

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from simnet.engines.numba import layout as at
-from simnet.engines.numba.layout import Layer, Layout
+from simnet.engines.numba import functions
+from simnet.engines.numba.layout import SETTINGS, Layer, Layout
 from simnet.engines.numba.vector import (
     WIDTH,
     Memory,
@@ -15,22 +15,17 @@ from simnet.engines.numba.vector import (
     blocks,
     constant,
     fold,
+    integers,
     interleave,
     loop,
 )
+from simnet.runtime.streams import NOISE_HASH, NOISE_STEP
 
 Source = Callable[[Offset], Vector]
 """From a unit's index to its activity, repeated for every unit that it feeds."""
 
 _UNROLLED = 10
 """A layer of up to so many vectors is written out in full."""
-_SATURATED = 30.0
-_ROUNDER = 1.5 * 2**23
-_EXP2 = (1.0, 0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273)
-"""A polynomial for 2**f on -0.5..0.5, within 2e-7."""
-_STEP = 0x9E3779B9
-_FLOOR = 1e-30
-"""Added to a decaying velocity for free. It keeps clear of denormals, which some processors handle slowly."""
 
 
 class Frame(NamedTuple):
@@ -39,17 +34,24 @@ class Frame(NamedTuple):
     inputs: Source
     controls: Source
     shift: Offset
-    """From `layout.activity` to its own activities."""
-    net_input: Callable[[Offset], Vector] | None
+    """From `layout.activity` and `layout.slopes` to its own."""
+    delta_shift: Offset = 0
+    """Likewise for its deltas and its bounds."""
+    position: Offset = 0
+    """In its batch."""
+    net_input: Callable[[Offset], Vector] | None = None
     """The first layer's, vector by vector, if a sparse layer has worked it out."""
 
 
 class Tile(NamedTuple):
+    """Some neighbouring vectors of a layer's units."""
+
     layer: Layer
     first: Offset
     width: int
 
     def weight(self, row: Offset, vector: int) -> Offset:
+        """Where a vector of weights lies."""
         slot = self.first * self.layer.rows + row * self.width + vector
         return self.layer.start + slot * (self.layer.planes * WIDTH)
 
@@ -58,39 +60,56 @@ class Tile(NamedTuple):
         return [start + (self.first + vector) * WIDTH for vector in range(self.width)]
 
 
-def logistic(net: Vector) -> Vector:
-    limit = _SATURATED * math.log2(math.e)
-    power = net.fma(-math.log2(math.e), 1e-18).at_least(-limit).at_most(limit)  # no square below may be a denormal
-    rounded = power + _ROUNDER  # the nearest whole number now sits in the low bits
-    f = power - (rounded - _ROUNDER)
-    square = f * f
-    low, middle, high = (f.fma(_EXP2[i + 1], _EXP2[i]) for i in (0, 2, 4))
-    scale = rounded.bits("shl", 23).bits("add", 127 << 23)
-    return 1.0 / square.fma(square.fma(high, middle), low).fma(scale, 1.0)
+class Rows(NamedTuple):
+    """A run of a layer's rows that are fed from one place."""
+
+    first: int
+    length: int
+    source: Callable[[Frame, Offset], Vector]
+    learns: bool = True
+
+
+Change = Callable[[Offset, int, Vector], Vector]
+"""Given a row, a vector of a tile and the row's input, it moves those weights and returns them."""
 
 
 class Passes:
-    def __init__(self, builder: Any, layout: Layout, space: Memory, held: bool) -> None:
-        """`held` adds EWC's penalty."""
-        self.held = held
+    """Each method emits code."""
+
+    def __init__(self, builder: Any, layout: Layout, space: Memory) -> None:
         self.builder, self.layout, self.design, self.space = builder, layout, layout.design, space
         self.zero, self.one = constant(builder, -0.0), constant(builder, 1)  # adding -0 compiles to nothing
+        self.ops = functions.backend(builder)
 
-    def setting(self, which: int) -> Vector:
+    def lanes(self, which: int) -> Vector:
+        """One of the vectors at the start of the workspace."""
         return self.space.repeated(which * WIDTH, self.layout.networks)  # both halves can then share an AVX2 register
 
+    def setting(self, name: str) -> Vector:
+        """Each lane's own."""
+        return self.lanes(SETTINGS + self.layout.settings.index(name))
+
     def stored(self, start: Offset) -> Source:
+        """The units of a per-unit buffer."""
         return lambda unit: self.space.repeated(start + unit * self.layout.networks, self.layout.networks)
 
     def activity(self, index: int, frame: Frame) -> Offset:
+        """Where the activity above a layer of weights lies."""
         return self.layout.activity[index] + frame.shift
 
+    def deltas(self, frame: Frame) -> list[Offset]:
+        """Where each layer's deltas lie."""
+        return [each + frame.delta_shift for each in self.layout.delta]
+
     def each_vector(self, layer: Layer) -> Iterator[Offset]:
+        """A loop over a per-unit buffer."""
         for vector in loop(self.builder, layer.vectors, unroll=_UNROLLED):
             yield vector * WIDTH
 
     def tiles(self, layer: Layer) -> Iterator[Tile]:
-        for tile, width in blocks(self.builder, layer.vectors, layer.tile, unroll=_UNROLLED // layer.tile):
+        """A loop over a layer."""
+        unroll = _UNROLLED // layer.tile if self.design.batch == 1 else 1
+        for tile, width in blocks(self.builder, layer.vectors, layer.tile, unroll):
             yield Tile(layer, tile * layer.tile, width)
 
     def gather(self, rows: list[Memory], count: int, into: Memory) -> None:
@@ -100,92 +119,150 @@ class Passes:
             for i, vector in enumerate(interleave([row[chunk * WIDTH] for row in rows])[:vectors]):
                 into[(chunk * networks + i) * WIDTH] = vector
 
-    def rows(self, index: int, *frames: Frame) -> Iterator[tuple[Offset, list[Vector]]]:
-        """Each row of a layer, with its input in each frame. Every sum over rows runs in this order."""
-        layer = self.layout.layers[index]
-        sources = [self.stored(self.activity(index - 1, frame)) if index else frame.inputs for frame in frames]
-        yield layer.rows - 1, [self.one for _ in frames]
-        for control in loop(self.builder, self.design.controls):
-            yield layer.below + control, [frame.controls(control) for frame in frames]
-        for unit in loop(self.builder, layer.below):
-            yield unit, [source(unit) for source in sources]
+    def rows(self, layer: Layer) -> list[Rows]:
+        """All of a layer's rows. Every sum over them runs in this order."""
+        index, late = layer.index, self.layout.shape.entering(layer.index)
 
-    def net_input(self, index: int, tile: Tile, frame: Frame, previous: Frame | None) -> list[Vector]:
-        """Given the `previous` pattern, its update is made in the same sweep, where it fills the sums' idle time."""
-        if frame.net_input and not index:
-            return [frame.net_input(span) for span in tile.spans(0)]
-        sums, update = [Register(self.zero) for _ in range(tile.width)], previous and self._updater(index, tile)
-        for row, (x, *before) in self.rows(index, frame, *([previous] if previous else [])):
-            for vector, total in enumerate(sums):
-                weight = update(row, vector, before[0]) if update else self.space[tile.weight(row, vector)]
-                total.set(weight.fma(x, total.get()))
-        return [total.get() for total in sums]
+        def below(frame: Frame, unit: Offset) -> Vector:
+            return self.stored(self.activity(index - 1, frame))(unit) if index else frame.inputs(unit)
 
-    def forward(self, frame: Frame, previous: Frame | None, learning: bool) -> Iterator[tuple[Tile, list[Vector]]]:
-        """Work out every layer's activity, and hand on the outputs, tile by tile."""
-        for index, layer in enumerate(self.layout.layers):
+        def entering(start: int) -> Callable[[Frame, Offset], Vector]:
+            return lambda frame, i: frame.inputs(start + i)
+
+        starts = [i for i, unit in enumerate(late) if not i or unit != late[i - 1] + 1]
+        return [
+            Rows(layer.rows - 1, 1, lambda *_: self.one, not self.design.still_biases[index]),
+            Rows(layer.below + len(late), self.layout.shape.controls, lambda frame, i: frame.controls(i)),
+            *(Rows(layer.below + a, b - a, entering(late[a])) for a, b in zip(starts, [*starts[1:], len(late)])),
+            Rows(0, layer.below, below),
+        ]
+
+    def net_inputs(
+        self, tile: Tile, frames: Sequence[Frame], previous: tuple[Frame, Change] | None
+    ) -> list[list[Vector]]:
+        """For each frame. The `previous` pattern's change is made in the same sweep, where it fills the sums' idle time."""
+        sums = [[Register(self.zero) for _ in range(tile.width)] for _ in frames]
+        for rows in self.rows(tile.layer):
+            for i in loop(self.builder, rows.length):
+                inputs, row = [rows.source(frame, i) for frame in frames], rows.first + i
+                before = rows.source(previous[0], i) if previous and rows.learns else None
+                for vector in range(tile.width):
+                    weight = (
+                        previous[1](row, vector, before)
+                        if previous and before
+                        else self.space[tile.weight(row, vector)]
+                    )
+                    for x, own in zip(inputs, sums):
+                        own[vector].set(weight.fma(x, own[vector].get()))
+        return [[total.get() for total in own] for own in sums]
+
+    def forward(
+        self, frames: Sequence[Frame], learning: bool, previous: Callable[[Tile], tuple[Frame, Change]] | None = None
+    ) -> Iterator[tuple[Frame, Offset, Vector]]:
+        """Work out every layer's activity, and hand on each vector of outputs with its place in the layer."""
+        top, grouped = self.layout.layers[-1], self.design.output.grouped
+        for layer in self.layout.layers:
             for tile in self.tiles(layer):
-                activities = []
-                places = zip(tile.spans(self.activity(index, frame)), tile.spans(self.layout.noise[index]))
-                for net, (place, counter) in zip(self.net_input(index, tile, frame, previous), places):
-                    if learning and self.design.noise:
-                        net = self._uniform(self.space[counter]).fma(self.setting(at.NOISE), net)
-                    activity = logistic(net)
-                    if self.design.clip:
-                        activity = activity.at_least(self.setting(at.CLIP)).at_most(1.0 - self.setting(at.CLIP))
-                    self.space[place] = activity
-                    activities.append(activity)
-                if layer is self.layout.layers[-1]:
-                    yield tile, activities
+                if not layer.index and (known := frames[0].net_input):
+                    nets = [[known(span) for span in tile.spans(0)]]
+                else:
+                    nets = self.net_inputs(tile, frames, previous(tile) if previous else None)
+                for frame, own in zip(frames, nets):
+                    activities = [self._activate(layer, frame, *each, learning) for each in zip(tile.spans(0), own)]
+                    if layer is top and not grouped:
+                        yield from ((frame, *each) for each in zip(tile.spans(0), activities))
+        for frame in frames if grouped else ():
+            yield from ((frame, *each) for each in self._softmax(frame))
 
-    def _uniform(self, counter: Vector) -> Vector:
+    def _activate(self, layer: Layer, frame: Frame, span: Offset, net: Vector, learning: bool) -> Vector:
+        """Store a vector of activities. A softmax's net input is stored as it is."""
+        top = layer is self.layout.layers[-1]
+        units = self.design.output.activation if top else self.design.activation
+        if learning and self.design.noise:
+            net = self._uniform(self.space[self.layout.noise[layer.index] + span], frame).fma(
+                self.setting("noise"), net
+            )
+        activity = net
+        if not (top and self.design.output.grouped):
+            activity = units.formula(self.ops, x=net)
+            activity = units.clipped(self.ops, activity, self.setting("clip")) if self.design.clip else activity
+        if not top and units.needs_net:
+            self.space[self.layout.slopes[layer.index] + frame.shift + span] = units.slope(self.ops, x=net)
+        self.space[self.activity(layer.index, frame) + span] = activity
+        return activity
+
+    def slope(self, index: int, frame: Frame, span: Offset) -> Vector:
+        """Of a vector of the hidden units above a layer of weights."""
+        if self.design.activation.needs_net:
+            return self.space[self.layout.slopes[index] + frame.shift + span]
+        return self.design.activation.slope(self.ops, activity=self.space[self.activity(index, frame) + span])
+
+    def _softmax(self, frame: Frame) -> Iterator[tuple[Offset, Vector]]:
+        layout, space, top, own = self.layout, self.space, self.layout.layers[-1], self.activity(-1, frame)
+        self.across_groups(own, Vector.at_least, layout.group_values)
+        for span in self.each_vector(top):
+            space[own + span] = functions.exp((space[own + span] - space[layout.group_values + span]).at_least(-30.0))
+        self.across_groups(own, Vector.__add__, layout.group_totals)
+        for span in self.each_vector(top):
+            share = space[own + span] / space[layout.group_totals + span]
+            if self.design.clip:
+                share = self.design.output.activation.clipped(self.ops, share, self.setting("clip"))
+            space[own + span] = share
+            yield span, share
+
+    def across_groups(self, source: Offset, combine: Callable[[Vector, Vector], Vector], into: int) -> None:
+        """Give each output the values of its whole response group, combined in the order of the units."""
+        networks, values = self.layout.networks, self.stored(source)
+        for start, stop in self.design.groups:
+            total = Register(values(start))
+            for i in loop(self.builder, stop - start - 1, unroll=_UNROLLED):
+                total.set(combine(total.get(), values(start + 1 + i)))
+            for i in loop(self.builder, stop - start, unroll=_UNROLLED):
+                self.space.store_first(into + (start + i) * networks, total.get(), networks)
+
+    def _uniform(self, counter: Vector, frame: Frame) -> Vector:
         """Within ±0.5: each unit hashes a counter of its own."""
-        x = counter.bits("add", _STEP)
-        for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
+        x = counter.bits("add", integers(self.builder, (frame.position + 1) * NOISE_STEP))
+        for shift, factor in NOISE_HASH:
             x = x.bits("xor", x.bits("lshr", shift)).bits("mul", factor)
         return x.bits("lshr", 9).bits("or_", 127 << 23) - 1.5
 
-    def advance_noise(self) -> None:
-        for layer, start in zip(self.layout.layers, self.layout.noise):
+    def advance_noise(self, patterns: Vector) -> None:
+        """Past so many of each lane's patterns."""
+        step = patterns.to_integers().bits("mul", NOISE_STEP)
+        for layer, start in zip(self.layout.layers, self.layout.noise if self.design.noise else ()):
             for span in self.each_vector(layer):
-                self.space[start + span] = self.space[start + span].bits("add", _STEP)
+                self.space[start + span] = self.space[start + span].bits("add", step)
 
-    def error(self, activity: Vector, low: Vector, high: Vector) -> Vector:
-        return activity.at_least(low).at_most(high) - activity
+    def learn_forward(
+        self, frames: Sequence[Frame], previous: Callable[[Tile], tuple[Frame, Change]] | None = None
+    ) -> None:
+        """Go forward, and leave the outputs' deltas. The fused step folds its rate in here, once, for all below."""
+        layout, space, design = self.layout, self.space, self.design
+        for frame, span, activity in self.forward(frames, True, previous):
+            place = frame.delta_shift + span
+            target = activity.at_least(space[layout.low + place]).at_most(space[layout.high + place])
+            deltas = [
+                loss.delta(self.ops, design.output, activity, target, self._scale(loss.averaged))
+                for loss in design.losses
+            ]
+            space[layout.delta[-1] + place] = self._by_loss(deltas)
+        for frame in frames if design.output.grouped and not all(loss.matched for loss in design.losses) else ():
+            own, applies = self.deltas(frame)[-1], [self.zero if loss.matched else self.one for loss in design.losses]
+            self.across_groups(own, Vector.__add__, layout.group_values)
+            for span in self.each_vector(layout.layers[-1]):
+                total = space[layout.group_values + span] * self._by_loss(applies)
+                space[own + span] = (-total).fma(space[self.activity(-1, frame) + span], space[own + span])
 
-    def output_delta(self, tile: Tile, activities: list[Vector]) -> None:
-        """The highest rate is folded in here, once, and every delta below inherits it."""
-        spans = map(tile.spans, (self.layout.low, self.layout.high, self.layout.delta[-1]))
-        for activity, low, high, place in zip(activities, *spans):
-            slope = activity * (1.0 - activity)
-            if self.design.entropy:
-                slope = slope.at_least(self.setting(at.ENTROPY))
-            error = self.error(activity, self.space[low], self.space[high])
-            self.space[place] = error * self.setting(at.RATE) * slope
+    def _scale(self, averaged: bool) -> Vector | None:
+        scale = None if self.design.update else self.setting("rate")
+        return (scale or self.one) * (1 / self.layout.shape.sizes[-1]) if averaged else scale
 
-    def own_delta(self, index: int, place: Offset) -> Vector:
-        """A delta at its own layer's rate."""
-        return self.space[place] * self.setting(at.GAINS + index) if self.design.layered else self.space[place]
-
-    def _updater(self, index: int, tile: Tile) -> Callable[[Offset, int, Vector], Vector]:
-        """A function that moves one vector of weights, and returns them."""
-        layer, space, momentum = tile.layer, self.space, self.setting(at.MOMENTUM)
-        deltas = [self.own_delta(index, place) for place in tile.spans(self.layout.delta[index])]
-
-        def update(row: Offset, vector: int, x: Vector) -> Vector:
-            place = tile.weight(row, vector)
-            weight = space[place]
-            velocity = deltas[vector].fma(x, space[place + WIDTH].fma(momentum, _FLOOR))
-            if self.held:
-                distance = space[place + layer.stiffness + WIDTH] - weight
-                velocity = space[place + layer.stiffness].fma(distance, velocity)
-            if layer.mask:
-                velocity = velocity * space[place + layer.mask]
-            space[place] = weight = weight + velocity
-            space[place + WIDTH] = velocity
-            return weight
-
-        return update
+    def _by_loss(self, values: list[Vector]) -> Vector:
+        """Each lane's own of one value per loss."""
+        for number, value in enumerate(values[1:]):
+            values[0] = self.setting("loss").if_above(number + 0.5, value, values[0])
+        return values[0]
 
     def backward(self, deltas: Sequence[Offset], frame: Frame) -> None:
         """From the outputs' deltas, the last of `deltas`, to all the others."""
@@ -194,9 +271,8 @@ class Passes:
             layer = layout.layers[index]
             for block, count in blocks(self.builder, layer.below, layout.units, unroll=32 // layout.units):
                 sums = [self._sent_back(layer, block * layout.units + i, deltas[index]) for i in range(count)]
-                activity = space[self.activity(index - 1, frame) + block * WIDTH]
                 message = fold(sums + [self.zero] * (layout.units - count), layout.networks)
-                space[deltas[index - 1] + block * WIDTH] = message * (activity * (1.0 - activity))
+                space[deltas[index - 1] + block * WIDTH] = message * self.slope(index - 1, frame, block * WIDTH)
 
     def _sent_back(self, layer: Layer, row: Offset, deltas: Offset) -> Vector:
         """A row's weights times the deltas, summed but for a last `fold`.

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from simnet.engines.numba import layout as at
+from simnet.engines.numba.changes import own_delta
 from simnet.engines.numba.passes import Passes
 from simnet.engines.numba.vector import WIDTH, Memory, Offset, Register, Vector, blocks, deinterleave, loop, on_stack
 
@@ -38,7 +39,7 @@ class SparseLayer:
         self.traces = self.together.beyond(self.layer.vectors * WIDTH)
 
     def net_input(self, span: Offset) -> Vector:
-        return self.traces[span].fma(0.0 - self.passes.setting(at.SCALE), self.together[span])
+        return self.traces[span].fma(0.0 - self.passes.lanes(at.SCALE), self.together[span])
 
     def present(self, stimuli: Sequence[Stimulus], previous: Sequence[Stimulus] = ()) -> None:
         """Sum the rows that are on. Given the `previous` patterns, each network makes its update first."""
@@ -63,12 +64,12 @@ class SparseLayer:
     def _work_out_steps(self) -> None:
         """What an input of 1 adds to its row."""
         passes, networks = self.passes, self.layout.networks
-        momentum = passes.setting(at.MOMENTUM)
-        scale = passes.space[at.SCALE * WIDTH] = passes.setting(at.SCALE) * momentum.if_above(0.0, momentum, 1.0)
+        momentum = passes.setting("momentum")
+        scale = passes.space[at.SCALE * WIDTH] = passes.lanes(at.SCALE) * momentum.if_above(0.0, momentum, 1.0)
         to_rest = 1.0 / (1.0 - momentum)
         to_trace = momentum * to_rest / scale
         for span in passes.each_vector(self.layer):
-            delta = passes.own_delta(0, self.layout.delta[0] + span)
+            delta = own_delta(passes, 0, self.layout.delta[0] + span)
             self.together[span], self.traces[span] = delta * to_rest, delta * to_trace
         for chunk in loop(passes.builder, self.layout.chunks, unroll=4):
             vectors = [self.together[(chunk * networks + i) * WIDTH] for i in range(networks)]
@@ -78,17 +79,18 @@ class SparseLayer:
     def _update(self, network: int, stimulus: Stimulus) -> None:
         for spans in self._stretches():
             steps = [self._own(network)[span] for span in spans]
-            for row, x in self._rows(network, stimulus):
+            for row, x in self._rows(network, stimulus, not self.passes.design.still_biases[0]):
                 for span, step in zip(spans, steps):
                     allowed = step * row[span + self.layer.mask] if self.layer.mask else step
                     row[span] = allowed.fma(x, row[span])
 
-    def _rows(self, network: int, stimulus: Stimulus) -> Iterator[tuple[Memory, Vector]]:
+    def _rows(self, network: int, stimulus: Stimulus, bias: bool = True) -> Iterator[tuple[Memory, Vector]]:
         """Each row in use, with its input."""
         builder, layout, most = self.passes.builder, self.layout, self.layout.design.sparse
         table = self.passes.space.beyond(self.layer.start + network * layout.table_size)
-        yield table.beyond((self.layer.rows - 1) * layout.row_size), self.passes.one
-        for control in loop(builder, layout.design.controls):
+        if bias:
+            yield table.beyond((self.layer.rows - 1) * layout.row_size), self.passes.one
+        for control in loop(builder, layout.shape.controls):
             yield table.beyond((self.layer.below + control) * layout.row_size), stimulus.controls.repeated(control, 1)
         for i in loop(builder, most if most <= at.SHORT_LIST else stimulus.inputs.integer(0), unroll=at.SHORT_LIST):
             yield table.beyond(stimulus.inputs.integer(1 + i)), stimulus.inputs.repeated(1 + most + i, 1)

@@ -4,22 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simnet.engines.numba.layout import SETTINGS
-
+_RANGES = (f"{end}_{name}" for name in ("entry", "quota", "offset") for end in ("first", "end"))
 STAGE = np.dtype(
     [
-        ("settings", "f4", len(SETTINGS)),
-        ("epochs", "i8"),
-        ("until", "f8"),  # negative for no criterion
-        ("first_entry", "i8"),
-        ("end_entry", "i8"),
-        ("first_quota", "i8"),
-        ("end_quota", "i8"),
-        ("teaching", "i8"),
-        ("states", "i8"),
-        ("shuffle", "?"),
-        ("resample", "?"),
-        ("consolidate", "?"),
+        *((name, "i8") for name in ("epochs", "batch", "teaching", "states", *_RANGES)),
+        ("most_sse", "f8"),
+        ("least_accuracy", "f8"),  # negative for none
+        *((name, "?") for name in ("criterion", "shuffle", "resample", "restart", "consolidate")),
     ],
     align=True,
 )
@@ -28,32 +19,43 @@ NETWORK = np.dtype(
         ("key", "u8"),
         *((name, "i8") for name in ("first_stage", "end_stage", "wiring", "record_every", "record", "snapshot")),
         ("clock", "i8"),
+        ("last_epoch", "i8"),
         ("lifetime", "i8"),  # steps before a sparse layer's scale must be reset
     ]
 )
 LANE = np.dtype(
-    [
-        (name, "i8")
-        for name in ("network", "stage", "epoch", "done", "presented", "position", "left", "age", "records", "held")
-    ]
+    [(name, "i8") for name in ("network", "stage", "epoch", "done", "presented", "position", "left", "age", "records")]
 )
 
 
 class Machine(NamedTuple):
-    """The kernels, and what the driver must know of their layout."""
+    """The kernels' addresses, which are 0 for those that are not needed, and what the driver must know of their layout."""
 
     learn: int
-    learn_held: int
-    """The same with EWC's penalty, for when a network has consolidated."""
     measure: int
+    inspect: int
+    start: int
+    end_of_phase: int
     networks: int
+    batch: int
+    """The slots of `order` that each batch takes."""
     stride: int
     """The most lessons for one call of a kernel, which bounds the wait for Ctrl-C."""
     places: np.ndarray
+    optimiser_planes: int
+    fisher: int
+    """The distance from a weight to its Fisher information."""
     sizes: np.ndarray
+    late: np.ndarray
+    """(layer, input), for each late input."""
     controls: int
     control_column: int
+    groups: np.ndarray
+    """The boundaries of the softmaxes. Empty for other outputs."""
+    bounded: bool
+    """Whether outputs are probabilities."""
     activity: np.ndarray
+    slopes: np.ndarray
     noise: np.ndarray
     """Empty without noise."""
     totals: np.ndarray
@@ -63,30 +65,37 @@ class Machine(NamedTuple):
 
 
 class Lessons(NamedTuple):
+    """The patterns, as the kernels read them. The last lesson teaches nothing."""
+
     inputs: np.ndarray
-    lessons: np.ndarray
+    rows: np.ndarray
     patterns: np.ndarray
     """Each lesson's row of `inputs`."""
-    entries: np.ndarray
     probes: np.ndarray
     """The lessons that are measured."""
     scores: np.ndarray
-    """(score, 4): first probe, end probe, first output, end output."""
+    """(score, 5): first probe, end probe, first output, end output, and the count of answers that are judged."""
+
+
+class Plan(NamedTuple):
+    """What each network goes through."""
+
+    networks: np.ndarray
+    stages: np.ndarray
+    settings: np.ndarray
+    """(stage, setting)."""
+    wirings: np.ndarray
+    states: np.ndarray
+    entries: np.ndarray
+    quotas: np.ndarray
+    offsets: np.ndarray
     watched: np.ndarray
     """(teaching, score)."""
 
 
-class Plan(NamedTuple):
-    networks: np.ndarray
-    stages: np.ndarray
-    wirings: np.ndarray
-    states: np.ndarray
-    quotas: np.ndarray
-    gains: np.ndarray
-    """(stage, layer): a layer's rate as a share of the stage's highest."""
-
-
 class Results(NamedTuple):
+    """What the driver writes."""
+
     weights: np.ndarray
     """The initial weights, until a network has finished."""
     diverged: np.ndarray

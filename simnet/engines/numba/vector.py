@@ -34,9 +34,15 @@ class Index:
     def __and__(self, other: "Offset") -> "Index":
         return self._apply("and_", other)
 
-    def at_most(self, limit: "Index") -> "Index":
-        lower = self.builder.icmp_signed("<", self.value, limit.value)
-        return Index(self.builder, self.builder.select(lower, self.value, limit.value))
+    def __sub__(self, other: "Offset") -> "Index":
+        return self._apply("sub", other)
+
+    def __floordiv__(self, other: "Offset") -> "Index":
+        return self._apply("udiv", other)
+
+    def at_most(self, limit: "Offset") -> "Index":
+        lower = self.builder.icmp_signed("<", self.value, _index(limit))
+        return Index(self.builder, self.builder.select(lower, self.value, _index(limit)))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -59,7 +65,8 @@ class Vector:
     def _apply(self, operation: str, left: "Vector | float", right: "Vector | float") -> "Vector":
         return Vector(self.builder, getattr(self.builder, operation)(self._lift(left), self._lift(right)))
 
-    def _call(self, name: str, *operands: "Vector | float") -> "Vector":
+    def call(self, name: str, *operands: "Vector | float") -> "Vector":
+        """One of LLVM's functions of floats."""
         kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(operands))
         function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
         return Vector(self.builder, self.builder.call(function, [self._lift(each) for each in operands]))
@@ -82,12 +89,15 @@ class Vector:
     def __rtruediv__(self, other: float) -> "Vector":
         return self._apply("fdiv", other, self)
 
+    def __neg__(self) -> "Vector":
+        return Vector(self.builder, self.builder.fneg(self.value))
+
     def __abs__(self) -> "Vector":
-        return self._call("fabs", self)
+        return self.call("fabs", self)
 
     def fma(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
         """`self * factor + addend`, fused where the processor can."""
-        return self._call("fmuladd", self, factor, addend)
+        return self.call("fmuladd", self, factor, addend)
 
     def if_above(self, limit: "Vector | float", then: "Vector | float", otherwise: "Vector | float") -> "Vector":
         above = self.builder.fcmp_ordered(">", self.value, self._lift(limit))
@@ -104,6 +114,14 @@ class Vector:
         cast = self.builder.bitcast
         right = cast(other.value, _INTS) if isinstance(other, Vector) else ir.Constant(_INTS, [_I32(other)] * WIDTH)
         return Vector(self.builder, cast(getattr(self.builder, operation)(cast(self.value, _INTS), right), _FLOATS))
+
+    def to_integers(self) -> "Vector":
+        """Whole numbers, as bit patterns."""
+        return Vector(self.builder, self.builder.bitcast(self.builder.fptosi(self.value, _INTS), _FLOATS))
+
+    def to_floats(self) -> "Vector":
+        """The inverse of `to_integers`."""
+        return Vector(self.builder, self.builder.sitofp(self.builder.bitcast(self.value, _INTS), _FLOATS))
 
     def pick(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
         """Chosen lanes of this vector and the other, laid end to end."""
@@ -128,6 +146,14 @@ class Memory:
 
     def __setitem__(self, offset: Offset, vector: Vector) -> None:
         self.builder.store(vector.value, self._pointer(offset, _F32, _FLOATS), align=4)
+
+    def store_first(self, offset: Offset, vector: Vector, count: int) -> None:
+        """Write only the first `count` lanes."""
+        lanes = ir.Constant(ir.VectorType(_I32, count), list(range(count)))
+        short = self.builder.shuffle_vector(vector.value, vector.value, lanes)
+        if count == 1:  # LLVM aborts on some stores of one-lane vectors
+            short = self.builder.extract_element(vector.value, _I32(0))
+        self.builder.store(short, self._pointer(offset, _F32, short.type), align=4)
 
     def beyond(self, offset: Offset) -> "Memory":
         return Memory(self.builder, self._pointer(offset, _F32, _F32))
@@ -165,6 +191,12 @@ class Register:
 
 def constant(builder: Any, value: float) -> Vector:
     return Vector(builder, ir.Constant(_FLOATS, [_F32(float(value))] * WIDTH))
+
+
+def integers(builder: Any, value: Offset) -> Vector:
+    """A whole number's lowest 32 bits, in every lane."""
+    first = builder.insert_element(ir.Constant(_INTS, None), builder.trunc(_index(value), _I32), _I32(0))
+    return Vector(builder, builder.bitcast(builder.shuffle_vector(first, first, ir.Constant(_INTS, None)), _FLOATS))
 
 
 def loop(builder: Any, count: Offset, unroll: int = 1) -> Iterator[Offset]:

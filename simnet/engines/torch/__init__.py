@@ -1,21 +1,45 @@
-"""Stacks of networks in PyTorch, on a CPU or a GPU."""
+"""Stacks of networks in PyTorch, on a CPU or a GPU. PyTorch is imported only once it is needed."""
 
-from collections.abc import Callable, Sequence
-
-import numpy as np
-import torch
+from collections.abc import Callable, Hashable, Sequence
 
 from curricula import Environment
-from simnet.engines.torch.learner import Learner
-from simnet.engines.torch.lessons import Lessons, batches
-from simnet.learning.cohort import DIVERGED, Cohort, Outcome
-from simnet.learning.rules import Adam
-from simnet.learning.syllabus import Stage, Syllabus
-from simnet.model.models import Convolutional, Model, model_of
-from simnet.model.networks import Networks
-from simnet.model.ports import Ports
-from simnet.model.stacks.dense import resolve_device, tensor
-from simnet.runtime import threads
+from simnet.learning.cohort import Cohort, Outcome
+from simnet.model.base import require_torch
+
+
+def refusal(cohort: Cohort, device: str | None) -> str | None:
+    """Why this engine cannot train the cohort, if it cannot."""
+    require_torch()
+    used = [name for rule in cohort.rules for name in ("clip", "noise", "pcgrad") if getattr(rule, name)]
+    used += [f"a formula that reads w.{name}" for name in ("fisher", "pre", "post") if name in cohort.update.variables]
+    return f"{used[0]} needs a dense architecture" if used and not cohort.full.dense else None
+
+
+def batch_key(env: Environment, cohort: Cohort) -> Hashable:
+    """Any cohorts of one model share the patterns on the device."""
+    return None
+
+
+def seconds_per_network(env: Environment, cohort: Cohort) -> float:
+    """On one core of a current processor, if every phase runs to its cap."""
+    shown = cohort.curriculum.epochs * len(env) * (len(env.contexts) if cohort.rule.contexts == "each" else 1)
+    measured = cohort.max_records * len(env.inputs[: env.measured]) * len(env.contexts) * len(env.splits)
+    return shown * 4e-5 / cohort.rule.batch + cohort.model(env).seconds_per_sample() * (shown + 0.3 * measured)
+
+
+def stack_size(env: Environment, cohort: Cohort, device: str | None) -> int:
+    """The networks that train as one computation."""
+    import torch
+
+    from simnet.model.stacks.base import resolve_device
+
+    model, where = cohort.model(env), resolve_device(device)
+    if not model.stack().splits_batches or any(phase.has_criterion or phase.share < 1 for phase in cohort.curriculum):
+        return 1  # these networks keep their own time
+    floats = 5 * model.size + 12 * model.units * cohort.rule.batch
+    if where.type == "cuda":
+        return max(1, torch.cuda.get_device_properties(where).total_memory // (16 * floats))
+    return max(1, min(model.most_stacked, 6_000_000 // floats))
 
 
 def train(
@@ -25,84 +49,9 @@ def train(
     device: str | None,
     progress: Callable[[int], None] | None,
 ) -> Outcome:
-    where, syllabus, rule = resolve_device(device), Syllabus(env), cohorts[0].rule
-    model = model_of(env, cohorts[0].full, 0.0, where.type)
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages at every step.
-    np.empty(32_000_000, np.uint8)
-    stacks = []
-    for cohort in cohorts:
-        stages = syllabus.stages(cohort.architecture, cohort.curriculum, cohort.rule)
-        size = stack_size(model, cohort, where)
-        stacks += [(cohort.between(start, start + size), stages) for start in range(0, len(cohort), size)]
-    material, finished = Lessons(syllabus, None if isinstance(rule, Adam) else rule.targets, where), []
+    """Cohorts of one model."""
+    from simnet.engines.torch import training
 
-    def work(stack: tuple[Cohort, list[Stage]]) -> Outcome:
-        outcome = _train_stack(env, Learner(model, stack[0], material, where), stack[1])
-        finished.append(len(stack[0]))
-        return outcome
-
-    with threads.serial_libraries:
-        tick = (lambda: progress(sum(finished))) if progress else None
-        return Outcome.join(threads.in_parallel(work, stacks, workers if where.type == "cpu" else 1, tick))
-
-
-def stack_size(model: Model, cohort: Cohort, device: torch.device) -> int:
-    if any(phase.until_sse is not None or phase.share < 1 for phase in cohort.curriculum):
-        return 1  # these networks keep their own time
-    floats = 5 * model.size + 12 * model.units * (cohort.rule.batch if isinstance(cohort.rule, Adam) else 1)
-    if device.type == "cuda":
-        return max(1, torch.cuda.get_device_properties(device).total_memory // (16 * floats))
-    return 1 if isinstance(model, Convolutional) else max(1, min(10, 6_000_000 // floats))
-
-
-def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Outcome:
-    cohort, ports, every = learner.cohort, Ports.of(env), learner.cohort.record_every
-    times: list[tuple[int, float, int]] = []
-    values, snapshots = list[np.ndarray](), list[np.ndarray]()
-    last = np.full(len(cohort), len(stages))
-    """The phase in which each network diverged."""
-
-    def measure() -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return Networks(learner.model, ports, learner.weights()).measure(env, cohort.rule.targets)
-
-    def record(phase: int, epoch: float, measures: np.ndarray | None = None) -> None:
-        times.append((phase, epoch, presented))
-        values.append(measure() if measures is None else measures)
-        snapshots.extend([learner.weights()] if cohort.keep_weights else [])
-
-    epoch = presented = 0
-    for index, stage in enumerate(stages):
-        learner.enter(stage)
-        step, start, phase, measures = learner.stepper(stage), epoch, stage.phase, None
-        for done in range(1, phase.epochs + 1):
-            lessons = tensor(batches(env, stage, cohort, epoch, epoch if phase.resample else start), learner.device)
-            marks = _marks(epoch, len(lessons), every)
-            for i, batch in enumerate(lessons, 1):
-                threads.check_stop()
-                step(batch)
-                presented += batch[0].numel()
-                if i in marks and i < len(lessons):
-                    record(index, marks[i])
-            epoch += 1
-            if phase.until_sse is not None:
-                measures = measure()
-                if not measures[0, np.flatnonzero(stage.teaching.watched), 0].sum(dtype=float) > phase.until_sse:
-                    break
-            if done < phase.epochs and marks.get(len(lessons)) == epoch:
-                record(index, epoch, measures)
-        record(index, epoch, measures)
-        last = np.where((np.abs(learner.weights()) < DIVERGED).all(1), last, np.minimum(last, index))
-    phases, epochs, presentations = map(np.array, zip(*times))
-    network, at = np.nonzero(phases <= last[:, None])
-    kept = np.stack(snapshots)[at, network] if snapshots else np.zeros((0, learner.model.size), np.float32)
-    records = (network, phases[at].astype(np.int32), epochs[at], presentations[at], np.stack(values)[at, network])
-    return Outcome(learner.weights(), last < len(stages), *records, np.arange(len(kept)), kept)
-
-
-def _marks(epoch: int, steps: int, every: float | None) -> dict[int, float]:
-    """The steps of an epoch that are nearest to the multiples of `every`, with those multiples."""
-    if not every:
-        return {}
-    times = (round(k * every, 9) for k in range(int(epoch / every), int((epoch + 1) / every) + 2))
-    return {max(1, round((time - epoch) * steps)): time for time in times if epoch < time <= epoch + 1}
+    return training.train(
+        env, [(cohort, stack_size(env, cohort, device)) for cohort in cohorts], workers, device, progress
+    )

@@ -1,5 +1,7 @@
-"""One stack's parameters and optimiser."""
+"""One stack's parameters, and its steps of learning."""
 
+import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,124 +9,155 @@ import torch
 from torch import Tensor
 
 from simnet.engines.torch.lessons import Lessons
+from simnet.engines.torch.optimisers import optimiser
+from simnet.learning import pcgrad
 from simnet.learning.cohort import Cohort
-from simnet.learning.rules import Adam, Backprop, rates
-from simnet.learning.syllabus import ABSENT, FROZEN, PLASTIC, Stage
-from simnet.model.architecture import Architecture, Autoencoder
-from simnet.model.models import Dense, Model
-from simnet.model.stacks.convolution import ConvolutionalStack
-from simnet.model.stacks.dense import CACHED, DenseStack, default_start, tensor
+from simnet.learning.syllabus import Stage
+from simnet.model.base import ABSENT, PLASTIC, Model
+from simnet.model.messages import Messages
+from simnet.model.stacks.base import CACHED, TORCH, Pass, tensor
 from simnet.runtime import streams
 
 _WARM_UP = 3
 """Steps that run normally before a CUDA graph is captured, so that libraries and the optimiser have set up."""
-_NO_MOMENTUM = 1e-20
-"""Too little to change a float32 velocity. At exactly 0, SGD would keep a stale velocity for a later phase."""
+_FISHER_BLOCK = 1024
 
 
 class Learner:
-    def __init__(self, model: Model, cohort: Cohort, material: Lessons, device: torch.device) -> None:
-        self.model, self.cohort, self.material, self.device = model, cohort, material, device
-        self.stack = DenseStack(model) if isinstance(model, Dense) else ConvolutionalStack(model)
-        # The paper's control map has a bias of its own. Under Adam two biases do not act as one, so both are kept.
-        self.two_biases = isinstance(model, Dense) and model.controls > 0 and isinstance(cohort.rule, Adam)
-        self.initial = self._initial()
-        self.parameters = [each.clone().requires_grad_() for each in self.initial]
+    """Trains a cohort whose networks all keep the same time."""
+
+    def __init__(self, model: Model, cohort: Cohort, lessons: Lessons, device: torch.device) -> None:
+        self.model, self.cohort, self.lessons, self.device = model, cohort, lessons, device
+        self.stack, self.presented = model.stack(), 0
+        start = self.stack.start(cohort.initial_weights(model), cohort.keys, cohort.weights is None)
+        self.initial = [tensor(each, device) for each in start]
+        learned = self._like(np.broadcast_to(self.stack.learned(), (len(cohort), model.size)))
+        self.parameters = [each.clone().requires_grad_(bool(own.any())) for each, own in zip(self.initial, learned)]
         self.present = [torch.ones_like(each, dtype=torch.bool) for each in self.initial]
-        self.held: list[tuple[Tensor, Tensor, Tensor]] = []
-        self.optimiser: torch.optim.Optimizer
-        if isinstance(cohort.rule, Adam):
-            self.optimiser = torch.optim.Adam(self.parameters, fused=True, capturable=device.type == "cuda")
-        else:  # the rate goes into the gradient, so velocity carries across a change of rate as in the Numba engine
-            self.optimiser = torch.optim.SGD(self.parameters, lr=1.0)
+        self.optimiser = optimiser(cohort.update, self.parameters)
 
-    def _initial(self) -> list[Tensor]:
-        cohort, rule, size = self.cohort, self.cohort.rule, self.model.size
-        draws = np.empty((len(cohort), 2 * size if self.two_biases else size), np.float32)
-        streams.fill_uniform(cohort.keys, rule.spread if isinstance(rule, Backprop) else 1.0, draws)
-        flat, spare = draws[:, :size], draws[:, size:]
-        if cohort.weights is not None:
-            flat[:], spare[:] = cohort.weights, 0
-        elif isinstance(rule, Adam):
-            default_start(self.model, flat, cohort.full.output_bias if isinstance(cohort.full, Autoencoder) else 0)
-            spare /= np.sqrt(max(self.model.controls, 1))
-        return self._tensors(flat, spare)
-
-    def _tensors(self, flat: np.ndarray, spare: np.ndarray) -> list[Tensor]:
-        """The stack's parameters from flat ones. Second biases come from the bias rows of `spare`."""
-        parts = self.stack.split(flat)
-        if self.two_biases:
-            parts[1::2] = [np.hstack([a, b[:, -1:]]) for a, b in zip(parts[1::2], self.stack.split(spare)[1::2])]
-        return [tensor(part, self.device) for part in parts]
+    def _like(self, flat: np.ndarray) -> list[Tensor]:
+        return [tensor(each, self.device) for each in self.stack.like(flat)]
 
     def weights(self) -> np.ndarray:
-        flat = np.empty((len(self.cohort), self.model.size), np.float32)
-        for place, parameter in zip(self.stack.split(flat), self.parameters):
-            values = parameter.detach().cpu().numpy()
-            place[:] = values[:, : place.shape[1]]
-            if values.shape != place.shape:
-                place[:, -1] += values[:, -1]
-        return flat
+        """(network, parameter)."""
+        return self.stack.flatten([each.detach().cpu().numpy() for each in self.parameters])
 
     @torch.no_grad()
-    def enter(self, stage: Stage) -> None:
+    def enter(self, stage: Stage, first: bool) -> None:
         """Take a stage's settings, lesions and frozen weights."""
-        rule, group, env = stage.rule, self.optimiser.param_groups[0], self.material.env
-        self.rule, self.held = rule, []
-        if isinstance(rule, Adam):
-            # Old moments would push an untaught module on, and give a newly taught one oversized steps.
-            self.optimiser.state.clear()
-            group.update(lr=rule.rate, weight_decay=rule.l2)
-        else:
-            group.update(momentum=max(rule.momentum, _NO_MOMENTUM))
-            self.rates = np.repeat(rates(rule, len(self.parameters) // 2), 2).tolist()
-        if not isinstance(self.cohort.full, Architecture):
-            return
-        wiring = self.cohort.full.wiring(env) if self.cohort.wiring is None else self.cohort.wiring
-        states = np.ones((len(self.cohort), 1), np.uint8) * wiring * (PLASTIC if stage.states is None else stage.states)
-        if isinstance(rule, Adam) and not env.cued:  # L2 must not wear down what no taught task can reach
-            cells = env.taught([task for task, on in zip(env.tasks, stage.taught) if on])
-            reached = np.reshape(cells.any(0), (1, 1, -1))
-            shape = self.cohort.full.shape(env)
-            for matrix, below in zip(shape.split(states)[::-1], shape.sizes[-2::-1]):
-                matrix[(matrix == PLASTIC) & ~reached] = FROZEN
-                reached = ((matrix[:, :below] != ABSENT) & reached).any(2)[:, None]
-        for parameter, state, present, initial in zip(
-            self.parameters, self._tensors(states, states), self.present, self.initial
-        ):
-            parameter.copy_(torch.where(state == ABSENT, 0.0, torch.where(present, parameter, initial)))
-            present.copy_(state != ABSENT)
-            if (state != PLASTIC).any():
-                self.held.append((parameter, state == PLASTIC, parameter.clone()))
+        self.rule, dense = stage.rule, self.cohort.full.dense
+        self.plastic: list[Tensor | None] = [None] * len(self.parameters)
+        if dense:
+            wiring = dense.wiring(self.lessons.env) if self.cohort.wiring is None else self.cohort.wiring
+            states = (
+                np.ones((len(self.cohort), 1), np.uint8) * wiring * (PLASTIC if stage.states is None else stage.states)
+            )
+            for i, (state, present) in enumerate(zip(self._like(states), self.present)):
+                kept = torch.where(present, self.parameters[i], self.initial[i])
+                self.parameters[i].copy_(torch.where(state == ABSENT, 0.0, kept))
+                present.copy_(state != ABSENT)
+                self.plastic[i] = state == PLASTIC if (state != PLASTIC).any() else None
+        rates = self.rule.rates(len(dense.hidden) + 1 if dense else 1)
+        self.optimiser.enter(self.rule, np.repeat(rates, len(self.parameters) // len(rates)).tolist(), self.plastic)
+        if first:
+            self.optimiser.hook(self.cohort.update.start)
+
+    def consolidate(self, order: np.ndarray) -> None:
+        """End a phase whose last epoch had these lessons (network, lesson)."""
+        update = self.cohort.update
+        self.optimiser.hook(
+            update.end_of_phase, self._like(self._fisher(order)) if "fisher" in update.variables else None
+        )
+
+    def _fisher(self, order: np.ndarray) -> np.ndarray:
+        env, model, weights = self.lessons.env, self.model.dense, self.weights()
+        assert model
+        total = np.zeros_like(weights)
+        for network, (views, rows) in enumerate(zip(*np.divmod(order, len(env)))):
+            for view in np.unique(views):
+                (context, tasks), shown = self.lessons.views[view], rows[views == view]
+                low, high = model.output.limits(env, env.wanted(context), env.taught(tasks), "plain")
+                for block in np.array_split(shown, -(-len(shown) // _FISHER_BLOCK)):
+                    messages = Messages(model, weights[network, None], env.stimuli[block], env.controls[context])
+                    total[network] += messages.fisher(low[block] == high[block])[0]
+        return total / order.shape[1]
 
     def step(self, lessons: Tensor) -> None:
-        _, contexts, samples = lessons.shape
-        scale = 1 / (contexts * samples * self.material.env.n_outputs) if isinstance(self.rule, Adam) else 1
-        slices = -(-lessons.numel() * self.stack.widest // CACHED) if self.device.type == "cpu" else 1
-        self.optimiser.zero_grad()
-        for part in (piece for whole in lessons.chunk(slices, 1) for piece in whole.chunk(-(-slices // contexts), 2)):
-            outputs = self.stack.forward(self.parameters, *self.material.stimuli(part))
-            (self.material.loss(part, outputs, self.stack.arrange) * scale).backward()
-        if isinstance(self.rule, Backprop):
-            torch._foreach_mul_([each.grad for each in self.parameters], self.rates)  # type: ignore[misc]
-        self.optimiser.step()
-        with torch.no_grad():
-            for parameter, plastic, values in self.held:
-                parameter.copy_(torch.where(plastic, parameter, values))
-                for name, moment in self.optimiser.state[parameter].items():
-                    if name in ("momentum_buffer", "exp_avg") and moment is not None:
-                        moment.mul_(plastic)
+        """One update, from a batch (network, context, sample)."""
+        (_, contexts, samples), rule, local = lessons.shape, self.rule, []
+        scale = -1 / (contexts * samples * (self.lessons.env.n_outputs if rule.loss.averaged else 1))
+        in_slices = self.device.type == "cpu" and self.stack.splits_batches and not rule.noise
+        slices = -(-lessons.numel() * self.stack.widest // CACHED) if in_slices else 1
+        for each in self.parameters:
+            each.grad = None
+        for part in (piece for rows in lessons.chunk(slices, 1) for piece in rows.chunk(-(-slices // contexts), 2)):
+            noise = self._noise(part.shape) if rule.noise else None
+            done = self.stack.forward(self.parameters, *self.lessons.stimuli(part), noise)
+            outputs = self.stack.outputs(done.nets[-1], rule.clip)
+            delta = self._delta(part, outputs, scale)
+            done.nets[-1].backward(self._projected(done, delta) if rule.pcgrad else delta)
+            if self.cohort.update.is_local:
+                posts = (each for layer in (*done.hidden, outputs) for each in (layer, layer))
+                local = [{"pre": pre[:, 0].mT, "post": post[:, 0]} for pre, post in zip(done.inputs, posts)]
+        self.optimiser.step(local)
+
+    def _delta(self, lessons: Tensor, outputs: Tensor, scale: float) -> Tensor:
+        """The loss's slope in the outputs' net input."""
+        loss, targets = self.rule.loss, self.lessons.targets(lessons, outputs, self.stack)
+        delta = loss.delta(TORCH, self.model.output, outputs, targets, scale)
+        loss.within_groups(delta, outputs, self.model.groups)
+        return delta
+
+    def _noise(self, shape: torch.Size) -> list[Tensor]:
+        """The same numbers as the Numba engine draws."""
+        assert self.model.dense
+        counters = np.empty((len(self.cohort), self.model.units), np.uint32)
+        for key, clock, row in zip(self.cohort.keys, self.cohort.starts, counters):
+            streams.fill_noise(key, clock, 0, self.presented, row)
+        x = counters[:, None] + np.arange(1, 1 + shape[1] * shape[2], dtype=np.uint32)[:, None] * np.uint32(
+            streams.NOISE_STEP
+        )
+        for shift, factor in streams.NOISE_HASH:
+            x = (x ^ x >> shift) * np.uint32(factor)
+        noise = ((x >> 9) / 2**23 - 0.5) * math.sqrt(12) * self.rule.noise
+        return list(
+            tensor(noise.astype(np.float32), self.device).view(*shape, -1).split(self.model.dense.sizes[1:], -1)
+        )
+
+    def _projected(self, done: Pass, delta: Tensor) -> Tensor:
+        """Scaled by PCGrad. A weight's gradient on a pattern is `delta * input`, so inputs enter as squares."""
+        groups, outputs = list(self.lessons.env.groups.values()), torch.arange(delta.shape[-1], device=self.device)
+        members = [(outputs >= each.start) & (outputs < each.stop) for each in groups]
+        deltas = [torch.autograd.grad(done.nets[-1], done.nets, delta * own, retain_graph=True) for own in members]
+        squares = [
+            x.detach().square().sum(-1, keepdim=True) if mask is None else x.detach().square() @ mask[:, None].float()
+            for x, mask in zip(done.inputs, self.plastic)
+        ]
+        power = [weights + offsets for weights, offsets in zip(squares[::2], squares[1::2])]
+        gram = {
+            (i, j): sum((a * b * each).sum(-1, keepdim=True) for a, b, each in zip(deltas[i], deltas[j], power))
+            for i, j in itertools.combinations_with_replacement(range(len(groups)), 2)
+        }
+        scales = pcgrad.scales(len(groups), TORCH, gram, TORCH["number"](self.rule.pcgrad))
+        return delta * sum(own * scale for own, scale in zip(members, scales))
 
     def stepper(self, stage: Stage) -> Callable[[Tensor], None]:
         """`step` for one stage. On a GPU, kernel launches take most of the time, so Adam's step becomes a graph."""
-        # A fresh sample for rehearsal can change the size of a batch, which a graph cannot follow.
-        if self.device.type != "cuda" or not isinstance(self.rule, Adam) or stage.phase.resample:
+        replayable = self.optimiser.capturable and self.stack.splits_batches and not self.rule.noise
+        if self.device.type != "cuda" or not replayable:
             return self.step
         graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
         captured: list[Tensor] = []
 
         def step(lessons: Tensor) -> None:
             nonlocal calls
+            if lessons[0].numel() < stage.batch:  # a graph cannot follow a short batch, but keeps its own gradients
+                kept = [each.grad for each in self.parameters]
+                self.step(lessons)
+                for each, gradient in zip(self.parameters, kept):
+                    each.grad = gradient
+                return
             calls += 1
             if calls <= _WARM_UP:
                 side.wait_stream(torch.cuda.current_stream())
@@ -134,7 +167,6 @@ class Learner:
                 return
             if not captured:
                 captured.append(lessons.clone())
-                self.optimiser.zero_grad()
                 with torch.cuda.graph(graph):
                     self.step(captured[0])
             captured[0].copy_(lessons)

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from simnet.model.models import Activity, Convolutional
-from simnet.model.stacks.dense import CACHED, resolve_device, tensor
+from simnet.model.autoencoder import Convolutional
+from simnet.model.base import Activity
+from simnet.model.stacks.base import CACHED, Pass, Stack, resolve_device, tensor
 from simnet.model.stacks.narrowing import convolve
 from simnet.model.stacks.pooling import pooled_product
 from simnet.runtime import threads
@@ -30,10 +31,14 @@ def _order(side: int, device: torch.device) -> Tensor:
 class Maps(NamedTuple):
     hidden: list[Tensor]
     drive: Tensor
-    outputs: Tensor
+    net: Tensor
 
 
-class ConvolutionalStack:
+class ConvolutionalStack(Stack):
+    """Its outputs are ordered by their place within 4×4 blocks."""
+
+    model: Convolutional
+
     def __init__(self, model: Convolutional) -> None:
         self.model = model
         self.widest = model.images * model.channels * model.side**2
@@ -41,11 +46,10 @@ class ConvolutionalStack:
     def split(self, flat: np.ndarray) -> list[np.ndarray]:
         return list(itertools.chain(*self.model.layers(flat)))
 
-    def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor) -> Tensor:
-        return self.maps(parameters, x, control).outputs
+    def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
+        return Pass([self.maps(parameters, x, control).net], [], [])
 
     def arrange(self, targets: Tensor) -> Tensor:
-        """From (network, context, sample, output) to the order of `forward`'s outputs."""
         images = targets.view(-1, self.model.side**2)
         ordered = images.gather(1, _order(self.model.side, targets.device).expand_as(images))
         return ordered.view(*targets.shape[:3], self.model.responses, 16, -1).movedim((1, 2), (-3, -2)).contiguous()
@@ -78,30 +82,28 @@ class ConvolutionalStack:
         drive = torch.bmm(weights[3].flatten(2).mT, third.flatten(2)).view(
             networks, model.responses, 16, *code.shape[2:]
         )
-        return Maps([first, code, third], drive, torch.sigmoid(drive + offset(3, 16, half**2 // 4)))
+        return Maps([first, code, third], drive, drive + offset(3, 16, half**2 // 4))
 
-
-def convolutional_activity(
-    model: Convolutional, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray
-) -> Activity:
-    device, stack = resolve_device(model.device), ConvolutionalStack(model)
-    parameters = [tensor(part, device) for part in stack.split(flat)]
-    control = tensor(controls, device).expand(len(flat), -1, -1)
-    sizes = [channels * side**2 for channels, side in (*model.maps, model.maps[-1])]
-    results = [control.new_empty((len(flat), len(controls), len(stimuli), size)) for size in sizes]
-    step = max(1, CACHED // (stack.widest * len(flat))) if device.type == "cpu" else 512
-    pixels = _order(model.side, device).argsort()
-    with torch.no_grad():
-        for start in range(0, len(stimuli), step):
-            threads.check_stop()
-            x = tensor(stimuli[start : start + step], device).expand(len(flat), 1, -1, -1)
-            hidden, *top = stack.maps(parameters, x, control)
-            parts = [part.movedim((-3, -2), (1, 2)) for part in (*hidden, *top)]
-            images = [part.reshape(-1, model.side**2) for part in parts[-2:]]
-            parts[-2:] = [
-                each.gather(1, pixels.expand_as(each)).view(part.shape) for each, part in zip(images, parts[-2:])
-            ]
-            for result, part in zip(results, parts):
-                result[:, :, start : start + step].view(part.shape).copy_(part)
-    *layers, drive, outputs = (result.cpu().numpy() for result in results)
-    return Activity(layers, drive, outputs)
+    def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
+        """As `Model.activity`."""
+        model, device = self.model, resolve_device(self.model.device)
+        parameters = [tensor(part, device) for part in self.split(flat)]
+        control = tensor(controls, device).expand(len(flat), -1, -1)
+        sizes = [channels * side**2 for channels, side in (*model.maps, model.maps[-1])]
+        results = [control.new_empty((len(flat), len(controls), len(stimuli), size)) for size in sizes]
+        step = max(1, CACHED // (self.widest * len(flat))) if device.type == "cpu" else 512
+        pixels = _order(model.side, device).argsort()
+        with torch.no_grad():
+            for start in range(0, len(stimuli), step):
+                threads.check_stop()
+                x = tensor(stimuli[start : start + step], device).expand(len(flat), 1, -1, -1)
+                hidden, drive, net = self.maps(parameters, x, control)
+                parts = [part.movedim((-3, -2), (1, 2)) for part in (*hidden, drive, net.sigmoid())]
+                images = [part.reshape(-1, model.side**2) for part in parts[-2:]]
+                parts[-2:] = [
+                    each.gather(1, pixels.expand_as(each)).view(part.shape) for each, part in zip(images, parts[-2:])
+                ]
+                for result, part in zip(results, parts):
+                    result[:, :, start : start + step].view(part.shape).copy_(part)
+        *layers, drives, outputs = (result.cpu().numpy() for result in results)
+        return Activity(layers, drives, outputs)

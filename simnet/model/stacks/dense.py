@@ -1,72 +1,63 @@
-"""Stacks of networks as one computation. Every parameter's first axis is the network."""
-
-import math
-from collections.abc import Callable
+"""A stack of dense networks."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from curricula import InputError
-from simnet.model.models import Dense, Model
-
-CACHED = 2_400_000
-"""On a CPU, a batch goes through in slices whose widest layer has about this many floats, to stay in cache."""
-
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"logistic": torch.sigmoid, "elu": F.elu, "relu": F.relu}
+from simnet.model.dense import Dense
+from simnet.model.stacks.base import Pass, Stack, activate
+from simnet.runtime import streams
 
 
-def resolve_device(device: str | None) -> torch.device:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device is 'cuda', but PyTorch finds no GPU: use device 'cpu'")
-    return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+class DenseStack(Stack):
+    """Per layer: the weights from the units below and late inputs, then the rows of control units and of the biases."""
 
-
-def tensor(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.tensor(np.ascontiguousarray(array), device=device)
-
-
-class DenseStack:
-    """Per layer: the weights from the units below, then the rows of the control units and of one or two biases."""
+    model: Dense
 
     def __init__(self, model: Dense) -> None:
-        self.model = model
-        self.widest = max(model.sizes[1:])
+        self.model, self.widest = model, max(model.sizes[1:])
 
     def split(self, flat: np.ndarray) -> list[np.ndarray]:
-        parts = []
-        for matrix, below in zip(self.model.shape.split(flat), self.model.sizes):
-            parts += [matrix[:, :below], matrix[:, below:]]
+        edge = -self.model.shape.controls - 1
+        return [part for matrix in self.model.shape.split(flat) for part in (matrix[:, :edge], matrix[:, edge:])]
+
+    def _with_control_biases(self, flat: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+        """They come from the bias rows of `second`."""
+        parts = self.split(flat)
+        if self.model.control_biases:
+            parts[1::2] = [np.hstack([a, b[:, -1:]]) for a, b in zip(parts[1::2], self.split(second)[1::2])]
         return parts
 
-    def arrange(self, targets: Tensor) -> Tensor:
-        """Targets in the order of `forward`'s outputs."""
-        return targets
+    def start(self, flat: np.ndarray, keys: np.ndarray, fresh: bool) -> list[np.ndarray]:
+        """The control units' biases start as PyTorch's do, from the draws after the other parameters'."""
+        draws = np.zeros((len(keys), 2 * self.model.size), np.float32)
+        if fresh and self.model.control_biases:
+            streams.fill_uniform(keys, np.ones(draws.shape[1]), draws)
+            draws /= np.sqrt(self.model.shape.controls)
+        return self._with_control_biases(flat, draws[:, self.model.size :])
 
-    def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor) -> Tensor:
-        """From x (network, context, sample, input) and control (network, context, unit)."""
-        networks, contexts, samples, _ = x.shape
-        control = F.pad(control, (0, parameters[1].shape[1] - self.model.controls), value=1.0)
-        layers = list(zip(parameters[::2], parameters[1::2]))
-        for i, (weights, offsets) in enumerate(layers):
-            drive = torch.bmm(x.view(networks, contexts * samples, -1), weights).view(networks, contexts, samples, -1)
-            net = drive + torch.bmm(control, offsets)[:, :, None]
-            x = _ACTIVATIONS[self.model.activation](net) if i < len(layers) - 1 else torch.sigmoid(net)
-        return x
+    def like(self, flat: np.ndarray) -> list[np.ndarray]:
+        return self._with_control_biases(flat, flat)
 
+    def flatten(self, tensors: list[np.ndarray]) -> np.ndarray:
+        if self.model.control_biases:
+            tensors = list(tensors)
+            tensors[1::2] = [np.hstack([each[:, :-2], each[:, -2:-1] + each[:, -1:]]) for each in tensors[1::2]]
+        return super().flatten(tensors)
 
-def default_start(model: Model, uniform: np.ndarray, output_bias: float) -> None:
-    """Scale draws within ±1 as PyTorch's layers do: by the root of the fan-in, which it reads off axis 1."""
-    if isinstance(model, Dense):
-        for matrix, below in zip(model.shape.split(uniform), model.sizes):
-            matrix[:, :below] /= math.sqrt(below)
-            matrix[:, below:-1] /= math.sqrt(max(model.controls, 1))
-            matrix[:, -1] /= math.sqrt(below)
-        return
-    layers = model.layers(uniform)
-    for i, (weights, biases) in enumerate(layers):
-        root = math.sqrt(math.prod(weights.shape[2:]) if i < 4 else model.controls)
-        weights /= root
-        biases /= root
-    layers[3][1][:] += output_bias
+    def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
+        model, below, (networks, contexts, samples, _) = self.model, x, x.shape
+        control = F.pad(control, (0, 1 + model.control_biases), value=1.0)
+        result = Pass([], [], [])
+        for index, (weights, offsets) in enumerate(zip(parameters[::2], parameters[1::2])):
+            if late := list(model.shape.entering(index)):
+                below = torch.cat([below, x[..., late]], dim=3)
+            drive = torch.bmm(below.view(networks, contexts * samples, -1), weights)
+            net = drive.view(networks, contexts, samples, -1) + torch.bmm(control, offsets)[:, :, None]
+            result.nets.append(net + noise[index] if noise else net)
+            result.inputs.extend([below, control[:, :, None]])
+            if index < len(model.sizes) - 2:
+                below = activate(model.activation, result.nets[-1], model.clip)
+                result.hidden.append(below)
+        return result

@@ -1,0 +1,92 @@
+"""How weights change, as vector code: the fused step, and any other update from its formula."""
+
+from collections.abc import Iterator
+
+from simnet.engines.numba.functions import Product
+from simnet.engines.numba.layout import CHOSEN, STEP, Layer
+from simnet.engines.numba.passes import Change, Frame, Passes, Tile
+from simnet.engines.numba.vector import WIDTH, Offset, Vector, loop
+from simnet.formulas import Formula
+from simnet.learning.optimisers import FLOOR
+
+
+def own_delta(passes: Passes, index: int, place: Offset) -> Vector:
+    """In the fused step, a delta at its own layer's rate."""
+    return passes.space[place] * passes.setting(f"rate {index}") if passes.design.layered else passes.space[place]
+
+
+def after_pattern(passes: Passes, tile: Tile, frame: Frame) -> Change:
+    """The change that one pattern makes to a tile."""
+    layer, space = tile.layer, passes.space
+    places = tile.spans(passes.deltas(frame)[layer.index])
+    if update := passes.design.update:
+        step, slopes = Step(passes, layer), [-space[place] for place in places]
+        posts = [space[place] for place in tile.spans(passes.activity(layer.index, frame)) if update.is_local]
+
+        def by_formula(row: Offset, vector: int, x: Vector) -> Vector:
+            local = {"pre": x, "post": posts[vector]} if posts else {}
+            return step(tile.weight(row, vector), gradient=Product(slopes[vector], x), **local)
+
+        return by_formula
+    deltas, momentum = [own_delta(passes, layer.index, place) for place in places], passes.setting("momentum")
+
+    def fused(row: Offset, vector: int, x: Vector) -> Vector:
+        place = tile.weight(row, vector)
+        weight = space[place]
+        velocity = deltas[vector].fma(x, space[place + WIDTH].fma(momentum, FLOOR))
+        if layer.mask:
+            velocity = velocity * space[place + layer.mask]
+        space[place] = weight = weight + velocity
+        space[place + WIDTH] = velocity
+        return weight
+
+    return fused
+
+
+class Step:
+    """The update's formula for one layer. Settings are read once, so what depends on them alone leaves the loops."""
+
+    def __init__(self, passes: Passes, layer: Layer) -> None:
+        update = passes.design.update
+        assert update
+        self.passes, self.mask, self.formula = passes, layer.mask, update.masked_step if layer.mask else update.step
+        self.settings = {name: passes.setting(name) for name in update.settings}
+        self.settings |= {"rate": passes.setting(f"rate {layer.index}"), "step": passes.lanes(STEP)}
+
+    def evaluate(self, formula: Formula, place: Offset, **given: Vector | Product) -> dict[str, Vector]:
+        """For the weights at `place`."""
+        layout, space = self.passes.layout, self.passes.space
+        kept = {name: space[place + layout.plane(name)] for name in layout.planes if name in formula.variables}
+        kept |= {"plastic": space[place + self.mask]} if self.mask else {}
+        return formula.evaluate(self.passes.ops, {**self.settings, **kept, **given})
+
+    def __call__(self, place: Offset, **given: Vector | Product) -> Vector:
+        """Make the update, and return the new weights."""
+        results = self.evaluate(self.formula, place, **given)
+        for name, value in results.items():
+            self.passes.space[place + self.passes.layout.plane(name)] = value
+        return results["value"]
+
+
+def count_step(passes: Passes) -> None:
+    """Before each update."""
+    if passes.design.update and "step" in passes.design.update.variables:
+        passes.space[STEP * WIDTH] = passes.lanes(STEP) + 1.0
+
+
+def each_weight(passes: Passes, layer: Layer) -> Iterator[Offset]:
+    """A loop over the places of the weights that can learn."""
+    for tile in passes.tiles(layer):
+        for row in loop(passes.builder, layer.rows - passes.design.still_biases[layer.index]):
+            yield from (tile.weight(row, vector) for vector in range(tile.width))
+
+
+def hook(passes: Passes, moment: str) -> None:
+    """Set the state of every weight, by the update's formula for this moment, in the lanes that are chosen."""
+    chosen, formula = passes.lanes(CHOSEN), getattr(passes.design.update, moment)
+    for layer in passes.layout.layers:
+        step = Step(passes, layer)
+        for place in each_weight(passes, layer):
+            for name, value in step.evaluate(formula, place).items():
+                own = place + passes.layout.plane(name)
+                passes.space[own] = chosen.if_above(0.0, value, passes.space[own])

@@ -1,0 +1,76 @@
+"""The kernels that hold the weights still, and show every lane the same pattern."""
+
+from collections.abc import Iterator
+
+from simnet.engines.numba.learning import Arguments
+from simnet.engines.numba.passes import Frame, Passes, Source
+from simnet.engines.numba.sparse import SparseLayer
+from simnet.engines.numba.vector import WIDTH, Index, Memory, Offset, Register, Vector, loop
+from simnet.model.measures import MISTAKEN
+
+
+def _shared(row: Memory) -> Source:
+    return lambda unit: row.repeated(unit, 1)
+
+
+def _each_lesson(passes: Passes, given: Arguments) -> Iterator[tuple[Index, Frame]]:
+    layout, sparse = passes.layout, SparseLayer(passes) if passes.design.sparse else None
+    for step in loop(passes.builder, given.steps):
+        lesson = given.order.integer(given.cursors.integer(0) + step)
+        shown = given.locate(layout, lesson)
+        if sparse:
+            sparse.present([shown] * layout.networks)
+        yield (
+            lesson,
+            Frame(_shared(shown.inputs), _shared(shown.controls), 0, net_input=sparse.net_input if sparse else None),
+        )
+
+
+def measure(passes: Passes, given: Arguments) -> None:
+    """Per output: the sum of squared errors, the sum of their sizes, the largest, and the counts of mistaken and right."""
+    layout, space = passes.layout, passes.space
+    for span in passes.each_vector(layout.layers[-1]):
+        for start in layout.totals:
+            space[start + span] = passes.zero
+    by_unit = [lane // layout.networks for lane in range(WIDTH)]
+
+    def for_all(row: Memory, span: Offset) -> Vector:
+        values = row.repeated(span // layout.networks, layout.units)
+        return values.pick(values, by_unit)
+
+    for lesson, frame in _each_lesson(passes, given):
+        row = given.lessons.beyond(lesson * layout.lesson_stride)
+        for _, span, activity in passes.forward([frame], learning=False):
+            low, high = for_all(row, span), for_all(row.beyond(layout.bound_stride), span)
+            size = abs(activity.at_least(low).at_most(high) - activity)
+            squares, sizes, largest, mistaken, right = (start + span for start in layout.totals)
+            space[squares] = size.fma(size, space[squares])
+            space[sizes] = space[sizes] + size
+            space[largest] = space[largest].at_least(size)
+            space[mistaken] = space[mistaken] + size.if_above(MISTAKEN, 1.0, 0.0)
+            if passes.design.sided:
+                side = for_all(row.beyond(layout.sides), span)
+                space[right] = space[right] + ((activity - 0.5) * side).if_above(0.0, 1.0, 0.0)
+        _count_classes(passes, row.beyond(layout.right))
+
+
+def _count_classes(passes: Passes, row: Memory) -> None:
+    """An answer is right if the right unit is above all the others. It counts for its group's first output."""
+    networks, outputs = passes.layout.networks, passes.stored(passes.layout.activity[-1])
+    for number, (start, stop) in enumerate(passes.design.classes):
+        right, beaten = outputs(row.integer(2 * number)), Register(passes.zero)
+        for i in loop(passes.builder, stop - start, unroll=10):
+            beaten.set(right.if_above(outputs(start + i), beaten.get() + 1.0, beaten.get()))
+        hit = beaten.get().if_above(stop - start - 1.5, row.repeated(2 * number + 1, 1), 0.0)
+        total = passes.layout.totals[-1]
+        passes.space.store_first(total + start * networks, passes.stored(total)(start) + hit, networks)
+
+
+def inspect(passes: Passes, given: Arguments) -> None:
+    """Leave a pattern's activities, and the hidden units' slopes in place of their deltas."""
+    for _, frame in _each_lesson(passes, given):
+        for _ in passes.forward([frame], learning=False):
+            pass
+        for layer in passes.layout.layers[:-1]:
+            for span in passes.each_vector(layer):
+                passes.space[passes.layout.delta[layer.index] + span] = passes.slope(layer.index, frame, span)

@@ -1,0 +1,95 @@
+"""A stack's update: from its formula, or by PyTorch's fused Adam where that makes the same one."""
+
+import torch
+from torch import Tensor
+
+from simnet.formulas import Formula
+from simnet.learning.rules import Rule
+from simnet.learning.update import Update
+from simnet.model.stacks.base import TORCH
+
+
+class ByFormula:
+    """Any update. `plastic` has a mask for each tensor, or `None` where all of it learns."""
+
+    capturable = False
+    """Whether its step can be replayed as a CUDA graph."""
+
+    def __init__(self, update: Update, parameters: list[Tensor]) -> None:
+        self.update, self.parameters, self.steps = update, parameters, 0
+        self.state = [{name: torch.zeros_like(each) for name in update.state} for each in parameters]
+
+    def enter(self, rule: Rule, rates: list[float], plastic: list[Tensor | None]) -> None:
+        """Take a phase's settings, with a rate for each tensor."""
+        self.settings = {name: TORCH["number"](self.update.setting(rule, name)) for name in self.update.settings}
+        self.rates, self.plastic = list(map(TORCH["number"], rates)), plastic
+        self.steps *= not rule.restart
+        for state, mask in zip(self.state, plastic):
+            for name in self.update.optimiser_state:
+                state[name] = state[name] * (not rule.restart) * (1 if mask is None else mask)
+
+    def _evaluate(self, formula: Formula, i: int, given: dict[str, Tensor]) -> None:
+        own = {"value": self.parameters[i], "rate": self.rates[i], "step": TORCH["number"](self.steps)}
+        results = formula.evaluate(TORCH, {**self.settings, **self.state[i], **own, **given})
+        value = results.pop("value", None)
+        self.state[i] |= {name: each.clone() if each is own["value"] else each for name, each in results.items()}
+        if value is not None:
+            self.parameters[i].copy_(value)
+
+    @torch.no_grad()
+    def step(self, local: list[dict[str, Tensor]]) -> None:
+        """`local` has each tensor's `pre` and `post`, if the formula reads them."""
+        self.steps += 1
+        for i, (parameter, mask) in enumerate(zip(self.parameters, self.plastic)):
+            if parameter.grad is not None:
+                given = {"gradient": parameter.grad, **(local[i] if local else {})}
+                if mask is None:
+                    self._evaluate(self.update.step, i, given)
+                else:
+                    self._evaluate(self.update.masked_step, i, given | {"plastic": mask})
+
+    @torch.no_grad()
+    def hook(self, formula: Formula, fisher: list[Tensor] | None = None) -> None:
+        """Set the remedies' state."""
+        for i in range(len(self.parameters)):
+            self._evaluate(formula, i, {"fisher": fisher[i]} if fisher else {})
+
+
+class FusedAdam:
+    """Adam with or without L2, in one pass over each tensor."""
+
+    capturable = True
+
+    def __init__(self, update: Update, parameters: list[Tensor]) -> None:
+        self.update, self.parameters = update, parameters
+        groups = [{"params": [each]} for each in parameters]
+        self.adam = torch.optim.Adam(groups, fused=True, capturable=parameters[0].is_cuda)
+
+    def enter(self, rule: Rule, rates: list[float], plastic: list[Tensor | None]) -> None:
+        """As `ByFormula.enter`."""
+        if rule.restart:
+            self.adam.state.clear()
+        beta2, epsilon = (self.update.setting(rule, name) for name in ("beta2", "epsilon"))
+        common = self.adam.param_groups[0] | {"weight_decay": rule.l2, "betas": (rule.momentum, beta2), "eps": epsilon}
+        by_rate = {rate: [each for each, own in zip(self.parameters, rates) if own == rate] for rate in rates}
+        self.adam.param_groups = [common | {"params": own, "lr": rate} for rate, own in by_rate.items()]
+        self.frozen = [(each, mask, each.clone()) for each, mask in zip(self.parameters, plastic) if mask is not None]
+
+    @torch.no_grad()
+    def step(self, local: list[dict[str, Tensor]]) -> None:
+        """As `ByFormula.step`."""
+        self.adam.step()
+        for parameter, plastic, values in self.frozen:
+            if state := self.adam.state.get(parameter):
+                parameter.copy_(torch.where(plastic, parameter, values))
+                state["exp_avg"].mul_(plastic)
+                state["exp_avg_sq"].mul_(plastic)
+
+    def hook(self, formula: Formula, fisher: list[Tensor] | None = None) -> None:
+        """It has no remedy with a state."""
+
+
+def optimiser(update: Update, parameters: list[Tensor]) -> ByFormula | FusedAdam:
+    """The fastest that makes this update."""
+    fused = update.optimiser.specialisation == "adam" and all(each == "l2" for each in update.remedies)
+    return (FusedAdam if fused else ByFormula)(update, parameters)

@@ -1,0 +1,116 @@
+"""What all stacks share. A stack is several networks as one computation: each tensor's first axis is the network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from curricula import InputError
+from simnet.formulas import Backend
+from simnet.formulas.evaluation import ARITHMETIC
+from simnet.model.activations import Activation
+from simnet.model.base import Model
+
+CACHED = 2_400_000
+"""On a CPU, a batch goes through in slices whose widest layer has about this many floats, to stay in cache."""
+
+
+def _extreme(function: Callable[..., Tensor], bound: str) -> Callable[[Tensor, Tensor], Tensor]:
+    """Against a constant, `clamp` is faster."""
+    return lambda a, b: function(a, b) if b.ndim or b.requires_grad else a.clamp(**{bound: b.item()})
+
+
+TORCH: Backend = {
+    **ARITHMETIC,
+    **{name: getattr(torch, name) for name in ("exp", "expm1", "log", "sqrt", "tanh", "sin", "cos")},
+    "number": lambda value: torch.tensor(value, dtype=torch.float32, device="cpu"),
+    "maximum": _extreme(torch.maximum, "min"),
+    "minimum": _extreme(torch.minimum, "max"),
+    "logistic": torch.sigmoid,
+    "above": lambda a, b, then, otherwise: torch.where(a > b, then, otherwise),
+}
+
+
+def resolve_device(device: str | None) -> torch.device:
+    """`None` takes a GPU if there is one."""
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device is 'cuda', but PyTorch finds no GPU: use device 'cpu'")
+    return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    """A copy on the device."""
+    return torch.tensor(np.array(array, order="C", copy=None), device=device)
+
+
+def activate(units: Activation, net: Tensor, clip: float = 0.0) -> Tensor:
+    """Autograd gets the activation's own slope, which under a `clip` is that of the clipped activity."""
+    if units.native and not (clip and units.bounds):
+        return getattr(F, units.native)(net)
+    fixed = net.detach()
+    activity = units.formula(TORCH, x=fixed)
+    activity = units.clipped(TORCH, activity, clip) if clip else activity
+    return activity + (net - fixed) * units.slope(TORCH, x=fixed, activity=activity) if net.requires_grad else activity
+
+
+class Pass(NamedTuple):
+    """Each tensor is (network, context, sample, unit), but where a stack's `arrange` says otherwise."""
+
+    nets: list[Tensor]
+    """Net inputs, of which the outputs' is the last. Only a dense stack gives the others, and the next two."""
+    inputs: list[Tensor]
+    """What feeds each parameter."""
+    hidden: list[Tensor]
+
+
+class Stack(ABC):
+    """A model in PyTorch."""
+
+    model: Model
+    widest: int
+    """The floats of one sample's widest layer."""
+    splits_batches = True
+    """Whether samples are independent, so that a batch may go through in slices."""
+
+    @abstractmethod
+    def split(self, flat: np.ndarray) -> list[np.ndarray]:
+        """Views of flat parameters, one for each of the stack's tensors."""
+
+    @abstractmethod
+    def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
+        """From x (network, context, sample, input) and control (network, context, unit)."""
+
+    def start(self, flat: np.ndarray, keys: np.ndarray, fresh: bool) -> list[np.ndarray]:
+        """The tensors with which these networks begin to learn."""
+        return self.split(flat)
+
+    def like(self, flat: np.ndarray) -> list[np.ndarray]:
+        """A value for each parameter, in the shapes that `start` gives."""
+        return self.split(flat)
+
+    def flatten(self, tensors: list[np.ndarray]) -> np.ndarray:
+        """The inverse of `start`."""
+        flat = np.empty((len(tensors[0]), self.model.size), np.float32)
+        for place, values in zip(self.split(flat), tensors):
+            place[...] = values
+        return flat
+
+    def learned(self) -> np.ndarray | bool:
+        """Which parameters a rule may change."""
+        return True
+
+    def arrange(self, targets: Tensor) -> Tensor:
+        """From (network, context, sample, output) to the order of `forward`'s outputs."""
+        return targets
+
+    def outputs(self, net: Tensor, clip: float = 0.0) -> Tensor:
+        """The outputs' activity, from their net input."""
+        units, fixed = self.model.output.activation, net.detach()
+        if not self.model.groups:
+            return activate(units, fixed, clip)
+        shares = torch.cat([each.softmax(-1) for each in fixed.tensor_split(self.model.groups[1:-1], -1)], -1)
+        return units.clipped(TORCH, shares, clip) if clip else shares

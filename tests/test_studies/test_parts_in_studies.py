@@ -1,0 +1,102 @@
+"""Parts, plug-ins, phases' ends and partial runs, through study files."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import curricula
+import simnet
+import studies
+from curricula import InputError
+from tests import processes
+from tests.samples import study, with_plug_ins
+
+LAB = processes.ROOT / "tests" / "lab.py"
+
+
+def test_a_study_file_takes_the_keys_that_python_does(retina):
+    architecture = {
+        "hidden": 7,
+        "activation": "relu",
+        "output": "linear",
+        "biases": [[0.1, True]],
+        "late_inputs": {"2": [0, 1]},
+    }
+    learning = {"rate": 0.01, "momentum": 0, "batch": 8, "l2": 0.001, "init": {"normal": [0.1, 0.2], "biases": 0}}
+    own = {"architectures": {"a": architecture}, "curricula": {"c": [{"epochs": 5}]}, "learning": learning}
+    results = studies.run(study(**own, keep_networks=True, items=True))
+    net = simnet.nonmodular(7, activation="relu", output="linear", biases=[0.1, True], late_inputs={2: [0, 1]})
+    rule = simnet.Backprop(0.01, 0, batch=8, l2=0.001, init=simnet.Normal(0.1, 0.2, biases=0))
+    run = simnet.train(retina, net, [curricula.Phase(None, 5)], rule=rule, replications=8, seed=3)
+    assert np.array_equal(results.final["accuracy"], run.final["accuracy"])
+    assert np.array_equal(results.trained().outputs(retina.inputs), run.outputs())
+    assert np.array_equal(results.table("items")["output"], run.items["output"])
+
+
+def test_the_command_runs_a_plug_in_only_when_asked_and_keys_the_work_by_it(tmp_path):
+    shutil.copy(LAB, tmp_path)
+    path, out = processes.write(tmp_path, with_plug_ins()), tmp_path / "out"
+    assert "unknown activation 'softsign'" in processes.simnet("run", path, "--out", out).stderr
+    done = processes.simnet("run", path, "--out", out, "--plugin", tmp_path / "lab.py")
+    assert done.returncode == 0, done.stderr
+    assert {"bias", "liveliness"} <= set(pd.read_csv(out / "networks.csv")) and "bias" in studies.load(out).history
+    (kept,) = out.glob("plugins/*/lab.py")
+    kept.write_text("raise SystemExit(9)")
+    assert processes.simnet("report", out).returncode == processes.simnet("compare", out, out).returncode == 0
+    assert "none runs unasked" in processes.simnet("run", out).stderr
+    (tmp_path / "lab.py").write_text(LAB.read_text().replace("outputs - targets", "targets - outputs"))
+    assert "different study" in processes.simnet("run", path, "--out", out, "--plugin", tmp_path / "lab.py").stderr
+
+
+def test_an_a_b_a_study_can_ask_what_happened_during_b(tmp_path):
+    plan = [{"tasks": task, "epochs": 30} for task in ("where", "what", "where")]
+    asked = {"measure": "accuracy", "task": "where"}
+    claims = [
+        {"phase": 2, "below": {"phase": 1}, **asked},
+        {"each": "phase", "at_least": 0.9, **asked},
+        {"phase": 1, "measure": "ct2", "at_most": 1},
+    ]
+    shown = {"measures": "accuracy", "task": "where", "title": "t"}
+    described = study(
+        curricula={"aba": plan},
+        architectures={"shared": {"hidden": 10}},
+        record_every=0,
+        diagnostics={"names": [], "along": ["ct2"]},
+        claims=[{"text": "c", **each} for each in claims],
+        tables=[{"by": "phase", **shown}],
+        figures=[{"kind": "line", "x": "phase", **shown}, {"kind": "spread", "phase": 2, **shown}],
+    )
+    results = studies.run(described, tmp_path)
+    history = results.history.query("task == 'where' and phase == 2")
+    assert results.claims["verdict"].tolist() == ["holds", "holds in part (2 of 4)", "holds"]
+    assert results.claims["ours"][0] == pytest.approx(history["accuracy"].mean())
+    assert "Not " not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_only_runs_part_of_a_study_and_a_later_run_adds_the_rest(tmp_path):
+    path, out = processes.write(tmp_path, study(learning={"rate": [0.1, 0.4]})), tmp_path / "out"
+    done = processes.simnet("run", path, "--out", out, "--only", "architecture=split", "--only", "rate=0.4")
+    assert "16 networks to train" in done.stderr and "6 of the 8 conditions have not been run" in done.stdout
+    assert len(studies.run(path, out, only={"rate": 0.1, "curriculum": ["together"]}, report=False).networks) == 32
+    rest = studies.run(path, out, report=False)
+    assert rest.provenance["trained"] == 32 and rest.final.equals(studies.run(path).final)
+    with pytest.raises(InputError, match="did you mean 'split'"):
+        studies.run(path, only={"architecture": "spilt"})
+
+
+def test_an_evolution_study_is_extended_by_generations(tmp_path):
+    def evolved(generations, folder=None):
+        own = {"architectures": {"a": {"hidden": 6}}, "curricula": {"c": [{"epochs": 2}]}, "replications": 5}
+        return studies.run(study(**own, evolution={"population": 6, "generations": generations}), folder, report=False)
+
+    evolved(4, tmp_path)
+    for generations, new in ((7, 3), (5, 0)):
+        longer, whole = evolved(generations, tmp_path), evolved(generations)
+        assert longer.provenance["trained"] == 5 * 6 * new
+        assert all(longer.table(name).equals(whole.table(name)) for name in whole.names)
+
+
+def test_the_version():
+    assert processes.simnet("--version").stdout.startswith("simnet-curricula 0.")
