@@ -21,7 +21,8 @@ class Search:
     `elite` of the best pass on unchanged. Like everyone else they live again, so a lucky score does not last.
     `crossover` is the chance that a pair of offspring exchange the tails of their genes.
     `fitness` is the error to make small: a measure's or a plug-in's name, or a function from a table of lives to a
-    number for each. An accuracy stands for 1 less that accuracy. It is averaged over `lives`. A champion is picked on `trials` fresh lives, and judged on as many more.
+    number for each. An accuracy stands for 1 less that accuracy. It is averaged over `lives`. A champion is
+    picked on `trials` fresh lives, and judged on as many more.
     """
 
     genes: Sequence[Gene] = (Allocation(),)

@@ -46,7 +46,7 @@ def train(
     `weights` goes on from an earlier `run.weights` or from loaded networks, with their scales and lesions.
     `keep_weights` keeps the weights at every record, which spares `diagnose(run, along=True)` a replay.
     `measures` names plug-ins to take at every record, beside the standard ones.
-    `engine` is "numba" or "torch", and by default the faster that can run it. `device` is "cpu" or "cuda".
+    `engine` is "numba" or "torch", and by default is chosen to suit the work. `device` is "cpu" or "cuda".
     `progress` is called now and then with the count of networks that have finished.
     """
     checks.kinds(

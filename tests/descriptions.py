@@ -62,7 +62,7 @@ def draw(seed):
 
 
 def surgery(env, net, plan, rule):
-    """Each phase's (present, plastic), with fixed biases, and what a restart holds, worked out apart from the engines."""
+    """Each phase's (present, plastic), with fixed biases, and what a restart holds, worked out independently."""
     present, result = net.shape(env).split(net.wiring(env)), []
     for phase in [Phase(None, 0), *plan]:
         plastic = [mask.copy() for mask in present]

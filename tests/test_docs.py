@@ -1,7 +1,7 @@
 """Each page's examples, run in order in an empty folder.
 
-`python` and `sh` blocks are run, and a block that names a file is saved. `py` and `console` blocks need a cluster, a
-download or an install, and are not.
+`python` and `sh` blocks are run, and a block that names a file is saved too. `py` and `console` blocks need a cluster,
+a download or an install, and are not run with the others.
 """
 
 import re
@@ -27,16 +27,23 @@ def test_examples_run(page, tmp_path, monkeypatch):
     if page.name == "clusters.md":
         pytest.importorskip("distributed")
     monkeypatch.chdir(tmp_path)
-    names = {}
+    names = {"__name__": "__main__"}
     for language, file, text in blocks(page):
         if file:
             (tmp_path / file).write_text(text, encoding="utf-8")
-        elif language == "python":
-            exec(compile(text, page.name, "exec"), names)
+        if language == "python":
+            exec(compile(text, file or page.name, "exec"), names)
         elif language == "sh":
             for program, *arguments in map(shlex.split, text.splitlines()):
                 done = simnet(*arguments)
                 assert program == "simnet" and done.returncode == 0, done.stderr
+
+
+def test_the_example_of_a_module_runs():
+    libraries = {name: pytest.importorskip(name) for name in ("torch", "curricula", "simnet")}
+    names = libraries | {"np": pytest.importorskip("numpy")}
+    exec(blocks(ROOT / "docs" / "plug-ins.md")[-1][2], names)
+    assert names["run"].final.query("task == 'last'")["accuracy"].min() > 0.9
 
 
 def test_examples_in_docstrings_run():

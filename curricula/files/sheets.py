@@ -1,7 +1,6 @@
 """A table's columns, found by name and read as numbers or as labels."""
 
 import fnmatch
-import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -63,13 +62,11 @@ class Sheet:
         self.source, self.table, self.decimal = source, table, decimal
         self.names = [bare(name) for name in table.columns]
         repeats = table
-        for at, name in itertools.takewhile(
-            lambda _: len(repeats), (each for each in enumerate(self.names) if each[1])
-        ):
-            cells = repeats.iloc[:, at]
-            repeats = repeats[
-                cells.isin([] if cells.dtype.kind in "biuf" else [c for c in cells.unique() if bare(c) == name])
-            ]
+        for at, name in enumerate(self.names):
+            if name and len(repeats):
+                cells = repeats.iloc[:, at]
+                texts = [] if cells.dtype.kind in "biuf" else cells.unique()
+                repeats = repeats[cells.isin([text for text in texts if bare(text) == name])]
         if len(repeats) and not "".join(self.names).isdigit():
             raise InputError(f"{source}: row {repeats.index[0]} repeats the header: delete it, or rename a column")
 

@@ -1,4 +1,4 @@
-"""The engines. Each says why it cannot run a description, which ones batch together, what they cost, and trains them."""
+"""The engines. Each says why it cannot run a description, which batch together, what they cost, and trains them."""
 
 import importlib.util
 from collections.abc import Callable, Hashable, Sequence
@@ -80,7 +80,7 @@ def train(
 
 
 def keeping_weights(env: Environment, cohort: Cohort, engine: str) -> list[Cohort]:
-    """The cohort in pieces whose weights at every record fit in memory. Stacks stay as they were, and so does rounding."""
+    """The cohort in pieces whose weights at every record fit in memory. Stacks, and so rounding, stay the same."""
     cohort = replace(cohort, keep_weights=True, measures=())
     step = max(1, _SNAPSHOT_BYTES // bytes_per_network(env, cohort)) if engine == "numba" else len(cohort)
     return [cohort.between(first, first + step) for first in range(0, len(cohort), step)]

@@ -11,7 +11,7 @@ import numpy as np
 from simnet.formulas.symbols import Tree, variables
 
 Backend = Mapping[str, Callable[..., Any]]
-"""Each operation of a tree, `number` to turn a constant into the back end's kind of value, and `result` to finish one."""
+"""Each operation of a tree, `number` to turn a constant into the back end's own value, and `result` to finish one."""
 
 ARITHMETIC: Backend = {
     "add": operator.add,

@@ -22,7 +22,7 @@ def lift(value: Any) -> Tree:
 
 
 def _node(operation: str, *operands: Any) -> "Symbol":
-    """Adding 0, multiplying by 0 or 1, and halving what is doubled leave nothing behind, which keeps derivatives short."""
+    """Adding 0, multiplying by 0 or 1, and halving what is doubled leave nothing, to keep derivatives short."""
     match (operation, *map(lift, operands)):
         case ("add", 0, x) | ("add" | "sub", x, 0) | ("mul", 1, x) | ("mul" | "div", x, 1) | ("neg", ("neg", x)):
             return Symbol(x)

@@ -16,7 +16,7 @@ class Loss(Part):
     """Summed over a pattern's outputs, and averaged over a batch."""
 
     signal: Formula
-    """Minus its slope, in terms of `output` and `target`. It is 0 where the two are equal, as for an untaught output."""
+    """Minus its slope, in terms of `output` and `target`. It is 0 where they are equal, as for an untaught output."""
     matched: bool = False
     """Whether the signal is already that of the net input, because the output's slope cancels."""
     averaged: bool = False

@@ -47,7 +47,7 @@ def _trace(
 def rule(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Register `function(w, ops, **settings)`, which returns one weight's change, as a `method` of its own name.
 
-    `state` names what it keeps for each weight, and `preset` gives defaults to other settings, such as `{"rate": 0.01}`.
+    `state` names what it keeps for each weight, and `preset` gives defaults to other settings, as in `{"rate": 0.01}`.
     Further arguments, with their defaults, become settings of the rule. `plugins.Weight` lists what `w` has.
 
     >>> @rule(state=["power"], preset={"rate": 0.01})

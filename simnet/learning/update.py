@@ -43,7 +43,7 @@ class Update:
 
     @cached_property
     def masked_step(self) -> Formula:
-        """The same where a weight is `plastic`. Elsewhere nothing changes, but that the optimiser's state is cleared."""
+        """The same where a weight is `plastic`. Elsewhere nothing changes, but the optimiser's state is cleared."""
         otherwise = {name: 0 if name in self.optimiser_state else variable(name) for name, _ in self.step.results}
         plastic = variable("plastic") > 0
         return Formula.of(

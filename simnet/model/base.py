@@ -121,7 +121,7 @@ class BaseArchitecture(ABC):
         return self
 
     def states(self, env: Environment, phases: Sequence[Phase]) -> list[np.ndarray | None]:
-        """For each phase of a grown architecture: ABSENT, FROZEN or PLASTIC for each parameter, or `None` if all learn."""
+        """For each phase of a grown architecture: ABSENT, FROZEN or PLASTIC by parameter, or `None` if all learn."""
         return [None] * len(phases)
 
 

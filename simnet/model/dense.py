@@ -123,7 +123,7 @@ class Dense(Model):
         return DenseStack(self)
 
     def header(self) -> dict[str, Any]:
-        """A user's activation is kept as its formula, so the file opens without the plug-in and runs none of its code."""
+        """A user's activation is kept as its formula, so the file opens without running the plug-in."""
         own = self.activation.name if self.activation.built_in else asdict(self.activation)
         rest = {name: getattr(self, name) for name in ("groups", "clip", "biases", "control_biases")}
         return {**asdict(self.shape), "activation": own, "output": self.output.name, **rest}

@@ -48,7 +48,7 @@ def per_network(part: Code, count: int, *arguments: Any) -> np.ndarray:
 
 
 def sides(env: Environment, context: int, wanted: np.ndarray) -> np.ndarray:
-    """(pattern, output): 1 where an output must be high to be right, -1 where it must be low, and 0 if it is not judged.
+    """(pattern, output): 1 where an output must be high to be right, -1 where it must be low, and 0 if not judged.
 
     In a group of classes only the right unit is judged, against its rivals. A group that is not cued is not judged.
     """

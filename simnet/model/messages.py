@@ -44,7 +44,7 @@ class Messages:
         return deltas
 
     def fisher(self, taught: np.ndarray) -> np.ndarray:
-        """(network, parameter): the Fisher information of the `taught` (pattern, output) cells, summed over patterns."""
+        """(network, parameter): the Fisher information of `taught` (pattern, output) cells, summed over patterns."""
         model, outputs = self.model, self.outputs
         variance = model.output.variance(outputs) * taught
         squares: list[np.ndarray | float] = [0.0] * len(self.slopes)

@@ -84,7 +84,7 @@ class Run:
         return replace(self._trained(longer), asked=asked)
 
     def at(self, epoch: int | None = None, phase: int | None = None) -> "Run":
-        """The run as it was once an `epoch`, or a `phase` counted from 1, was complete. It is trained again up to there.
+        """The run as it was once an `epoch`, or a `phase` counted from 1, was complete. It is trained again to there.
 
         A network that had ended before that epoch is as it ended.
 

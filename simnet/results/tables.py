@@ -133,7 +133,7 @@ def networks(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> p
 
 
 def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
-    """The epochs that each phase took, its own tasks' SSE and accuracy as it ended, and whether that met its criterion."""
+    """The epochs that each phase took, its own tasks' SSE and accuracy as it ended, and if that met its criterion."""
     at = np.flatnonzero(outcome.phase[outcome.ends] > 0)
     ends, starts = outcome.ends[at], outcome.ends[at - 1]
     cohort = np.repeat(np.arange(len(cohorts)), [len(each) for each in cohorts])[outcome.network[ends]]

@@ -67,7 +67,7 @@ def fill_normal(keys: np.ndarray, deviations: np.ndarray, out: np.ndarray) -> No
 
 @entry
 def fill_noise(key: np.uint64, clock: int, first: int, presented: int, out: np.ndarray) -> None:
-    """The counters of some units, from the `first`, after so many presentations. A unit's noise is its counter's hash."""
+    """The counters of some units, from the `first`, after so many presentations. Noise is a counter's hash."""
     own = draw(key, NOISE)
     for j in range(len(out)):  # the shift is beyond any count of units, so a later clock gives other noise
         out[j] = draw(own, (clock << 26) + first + j) + np.uint64(presented) * np.uint64(NOISE_STEP)

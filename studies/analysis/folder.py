@@ -168,7 +168,7 @@ class Folder:
                     raise NotRun(str(checks.unknown(name, value, self.factors[name].dropna().unique())))
 
     def _at_ends(self, final: pd.DataFrame, name: str) -> pd.DataFrame:
-        """A row for each phase. A network has diverged from the phase in which it did, and has no values from there on."""
+        """A row for each phase. A network has no values from the phase in which it diverged onward."""
         if name not in self._ends:
             ends, keys = self.raw(name), [each for each in ("condition", "replication", "task") if each in final]
             kept = final[[*self.factors, *keys, *(each for each in ("status", "excluded") if each in final)]]

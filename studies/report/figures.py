@@ -57,7 +57,7 @@ def defaults(results: Results) -> list[schema.Figure]:
 _CAPTIONS = {
     "curves": "Means with 95% intervals. Dotted vertical lines, if any, mark the ends of phases.",
     "spread": "Dots are networks, the bar is the middle half, and the diamond is the mean with its 95% interval.",
-    "examples": "Over all tasks: SSE and mistaken outputs are their sum, an MAE their largest, and other measures their mean.",
+    "examples": "Over all tasks: SSE and mistaken outputs are summed, an MAE is the largest, and the rest are means.",
     "line": "Means with 95% intervals.",
     "generations": "Population values, averaged over runs. Bands span the runs.",
     "front": "Each run's last generation on fresh lives, in a look of its own, with its Pareto front joined up.",

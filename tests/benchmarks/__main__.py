@@ -12,6 +12,8 @@ SECTIONS = {
     "engine": "small_networks",
     "random_shapes": "small_networks",
     "avx2": "small_networks",
+    "parts": "small_networks",
+    "parts_avx2": "small_networks",
     "scaling": "small_networks",
     "evolution": "small_networks",
     "interfaces": "whole_studies",
@@ -24,7 +26,7 @@ SECTIONS = {
     "verdicts": "rightness",
     "reading": "rightness",
 }
-ONE_CORE = ("engine", "random_shapes", "avx2", "evolution")
+ONE_CORE = ("engine", "random_shapes", "avx2", "parts", "parts_avx2", "evolution")
 
 chosen = sys.argv[1:] or list(SECTIONS)
 if not set(chosen) <= set(SECTIONS):
@@ -33,7 +35,7 @@ if len(chosen) > 1:
     sys.exit(max(subprocess.call([sys.executable, "-m", "tests.benchmarks", name]) for name in chosen))
 if chosen[0] in ONE_CORE:  # before any library starts its threads
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-if chosen[0] == "avx2":
+if chosen[0].endswith("avx2"):
     os.environ.update(WITHOUT_AVX512, XLA_FLAGS="--xla_cpu_max_isa=AVX2")
 
 from numba.core.registry import cpu_target  # noqa: E402

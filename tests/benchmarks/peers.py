@@ -88,49 +88,74 @@ def fann(env, hidden, epochs, networks, every_epoch=False):
     return (time.perf_counter() - start) / done
 
 
-def jax(env, hidden, epochs, networks, every_epoch=False, remedy=None):
-    """`vmap` over `scan`, compile time left out, at the best of several batch sizes.
+def jax(env, net, rule, epochs, networks, every_epoch=False):
+    """`vmap` over `scan`, compile time left out, at the best of several counts of networks at once.
 
-    With "ewc" it pays for the penalty, on made-up Fisher information. With "pcgrad" it projects two tasks.
+    EWC pays for its penalty, on made-up Fisher information. PCGrad projects two tasks. Clip and noise are left out.
     """
     import jax
     import jax.numpy as jnp
 
     x, wanted = patterns(env)
     x, low, high = map(jnp.asarray, (x, *bounds(env, wanted, True, "margin")))
-    sizes = [x.shape[1], *hidden, low.shape[1]]
+    sizes, method, batches = [x.shape[1], *net.hidden, low.shape[1]], rule.method.name, max(1, len(x) // rule.batch)
+    functions = {"logistic": jax.nn.sigmoid, "linear": lambda z: z}
+    functions["softmax"] = lambda z: jnp.hstack([jax.nn.softmax(z[..., each]) for each in env.groups.values()])
+    units, outputs = (
+        functions.get(name) or getattr(jax.nn, name) for name in map(_as_jax, (net.activation, net.output))
+    )
 
     def loss(params, rows, columns=slice(None)):
         a = x[rows]
-        for w, b in params:
-            a = jax.nn.sigmoid(a @ w + b)
-        return 0.5 * jnp.sum((jax.lax.stop_gradient(jnp.clip(a, low[rows], high[rows])) - a)[..., columns] ** 2)
+        for w, b in params[:-1]:
+            a = units(a @ w + b)
+        z = a @ params[-1][0] + params[-1][1]
+        a = outputs(z)
+        error = (jax.lax.stop_gradient(jnp.clip(a, low[rows], high[rows])) - a)[..., columns]
+        if rule.loss.name == "cross-entropy":  # the same gradient, without the logarithms
+            return -jnp.sum(jax.lax.stop_gradient(error) * z) / rule.batch
+        return 0.5 * jnp.sum(error**2) / rule.batch
 
     def dot(one, other):
         return sum(jax.tree.leaves(jax.tree.map(jnp.vdot, one, other)))
 
-    def gradient(params, row, fisher, anchor):
-        if remedy == "pcgrad":
-            a, b = (jax.grad(loss)(params, row, columns) for columns in env.groups.values())
+    def gradient(params, rows, fisher, anchor):
+        if rule.pcgrad:
+            a, b = (jax.grad(loss)(params, rows, columns) for columns in env.groups.values())
             clash = jnp.minimum(dot(a, b), 0)
             for_a, for_b = (1 - clash / (dot(each, each) + 1e-30) for each in (a, b))
             return jax.tree.map(lambda p, q: for_a * p + for_b * q, a, b)
-        plain = jax.grad(loss)(params, row)
-        return jax.tree.map(lambda g, w, f, c: g + f * (w - c), plain, params, fisher, anchor) if remedy else plain
+        plain = jax.grad(loss)(params, rows)
+        if rule.ewc:
+            return jax.tree.map(lambda g, w, f, c: g + f * (w - c), plain, params, fisher, anchor)
+        return jax.tree.map(lambda g, w: g + rule.l2 * w, plain, params) if rule.l2 else plain
 
-    def step(state, row):
-        params, velocity, *memory = state
-        velocity = jax.tree.map(lambda v, g: 0.9 * v - 0.4 * g, velocity, gradient(params, row, *memory))
-        return (jax.tree.map(jnp.add, params, velocity), velocity, *memory), None
+    def step(state, rows):
+        params, mean, power, count, *memory = state
+        slope, count = gradient(params, rows, *memory), count + 1
+        if method == "backprop":
+            change = mean = jax.tree.map(lambda v, g: 0.9 * v - rule.rate * g, mean, slope)
+        else:
+            power = jax.tree.map(lambda p, g: 0.999 * p + 0.001 * g * g, power, slope)
+            mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, slope) if method == "adam" else mean
+            rate = rule.rate * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count) if method == "adam" else rule.rate
+            change = jax.tree.map(
+                lambda m, p: -rate * m / (jnp.sqrt(p) + 1e-8), mean if method == "adam" else slope, power
+            )
+        return (jax.tree.map(jnp.add, params, change), mean, power, count, *memory), None
 
     def epoch(state, key):
-        state, _ = jax.lax.scan(step, state, jax.random.permutation(key, len(x)))
+        order = jax.random.permutation(key, len(x))
+        state, _ = jax.lax.scan(
+            step, state, order[: batches * rule.batch].reshape(batches, -1) if rule.batch > 1 else order
+        )
         return state, loss(state[0], slice(None)) if every_epoch else None
 
     def life(key):
         uniform = functools.partial(jax.random.uniform, key, minval=-0.3, maxval=0.3)
         params = [(uniform((a, b)), uniform((b,))) for a, b in itertools.pairwise(sizes)]
-        start = (params, jax.tree.map(jnp.zeros_like, params), jax.tree.map(lambda w: w**2 / 100, params), params)
+        zeros, fisher = jax.tree.map(jnp.zeros_like, params), jax.tree.map(lambda w: w**2 / 100, params)
+        start = (params, zeros, zeros, 0.0, fisher, params)
         (params, *_), curve = jax.lax.scan(epoch, start, jax.random.split(key, epochs))
         return loss(params, slice(None)), curve
 
@@ -142,3 +167,7 @@ def jax(env, hidden, epochs, networks, every_epoch=False, remedy=None):
         jax.block_until_ready(compiled(keys))
         best = min(best, (time.perf_counter() - start) / batch)
     return best
+
+
+def _as_jax(part):
+    return part.name.replace("softsign", "soft_sign")

@@ -12,6 +12,7 @@ import simnet
 from curricula import Phase
 from simnet import Backprop
 from simnet.engines import numba as numba_engine
+from tests import lab
 from tests.benchmarks import peers
 from tests.benchmarks.timing import best, header, row
 from tests.samples import random_environment
@@ -69,8 +70,36 @@ def drawn_cases():
         yield name, env, net, 256, [Phase(None, epochs)], Backprop(0.4), None
 
 
+def part_cases():
+    """Units, outputs, losses, rules and batches on the retina, and then drawn combinations on drawn shapes."""
+    plan = [Phase(None, 200)]
+    for units in ("tanh", "relu", "elu", "linear", lab.softsign):
+        yield f"{units} units", RETINA, simnet.nonmodular(18, activation=units), 512, plan, Backprop(0.05), None
+    for output, loss in (("linear", "squared"), ("softmax", "cross-entropy"), ("softmax", "smooth-l1")):
+        net = simnet.nonmodular(18, output=output)
+        yield f"{output} outputs, {loss}", RETINA, net, 512, plan, Backprop(0.01, loss=loss), None
+    yield "L2", RETINA, NET, 512, plan, Backprop(0.4, l2=1e-5), None
+    for method in ("backprop", "adam", lab.rmsprop):
+        for batch in (1, 3, 9, 27, 81)[method == "backprop" :]:
+            yield f"{method}, batch {batch}", RETINA, NET, 512, plan, simnet.rule(method, rate=0.01, batch=batch), None
+    rng = np.random.default_rng(2)
+    for _ in range(8):
+        units, output = rng.choice(["logistic", "tanh", "relu", "elu"]), rng.choice(["logistic", "linear", "softmax"])
+        method, batch = str(rng.choice(["backprop", "adam"])), int(rng.choice([1, 4, 16, 32]))
+        loss = str(rng.choice(["squared", "smooth-l1", "cross-entropy"][: 2 + (output != "linear")]))
+        inputs, *hidden = map(int, rng.integers(5, 40, rng.choice([2, 3])))
+        x, classes = rng.random((96, inputs)), rng.integers(2, 8, 2)
+        env = curricula.Environment(x, {f"task {i}": np.eye(n)[np.arange(96) % n] for i, n in enumerate(classes)})
+        net = simnet.nonmodular(hidden, activation=str(units), output=str(output))
+        name = f"{'-'.join(map(str, net.shape(env).sizes))}, {units}, {output}, {loss}, {method}, batch {batch}"
+        yield name, env, net, 256, plan, simnet.rule(method, rate=0.003, batch=batch, loss=loss), None
+
+
 def beside_peers(chosen):
-    """The peers train a full network, for as many epochs as ours took on average. FANN has no EWC or PCGrad."""
+    """The peers train a full network, for as many epochs as ours took on average.
+
+    FANN runs only per-pattern gradient descent, and its logistic network stands in for other units, outputs and losses.
+    """
     header("Work", "Networks", "Ours, ms a network", "FANN", "JAX", "Times the faster")
     gains = []
     for name, env, net, count, plan, rule, every in chosen:
@@ -79,13 +108,13 @@ def beside_peers(chosen):
             return simnet.train(env, net, plan, rule=rule, replications=count, workers=1, record_every=every).final
 
         epochs = round(ours()["epochs"].mean())
-        work = (env, net.hidden, epochs, min(count, 64), bool(every) or plan[0].until_sse is not None)
-        remedy = "ewc" if rule.ewc else "pcgrad" if rule.pcgrad else None
-        fann = np.nan if remedy else min(peers.fann(*work) for _ in range(2))
+        work = (epochs, min(count, 64), bool(every) or plan[0].until_sse is not None)
+        beyond_fann = rule.remedies or rule.pcgrad or rule.batch > 1 or rule.method.name != "backprop"
+        fann = np.nan if beyond_fann else min(peers.fann(env, net.hidden, *work) for _ in range(2))
         seconds = best(ours, 3 if count > 4 else 20) / count  # between the peers, since a machine's speed drifts
-        jax = peers.jax(*work, remedy)
+        jax = peers.jax(env, net, rule, *work)
         gains.append(np.nanmin([fann, jax]) / seconds)
-        row(name, count, 1e3 * seconds, "none" if remedy else 1e3 * fann, 1e3 * jax, gains[-1])
+        row(name, count, 1e3 * seconds, "none" if beyond_fann else 1e3 * fann, 1e3 * jax, gains[-1])
     return gains
 
 
@@ -96,6 +125,14 @@ def engine():
 def avx2():
     """`__main__` has turned AVX-512 off, for JAX too."""
     beside_peers(cases())
+
+
+def parts():
+    beside_peers(part_cases())
+
+
+def parts_avx2():
+    beside_peers(part_cases())
 
 
 def random_shapes():

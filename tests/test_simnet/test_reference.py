@@ -56,14 +56,17 @@ def test_the_twin_learns_as_autograd_and_pytorchs_optimisers_do(seed):
             if output == "logistic"
             else z
         )
-        total = {
-            "squared": lambda: F.mse_loss(a, target, reduction="sum") / 2,  # noqa: B023
-            "smooth-l1": lambda: F.smooth_l1_loss(a, target, reduction="sum") / env.n_outputs,  # noqa: B023
-            "log_cosh": lambda: (a - target).cosh().log().sum(),  # noqa: B023
-            "cross-entropy": lambda: (
-                -(target * a.log()).sum() if output == "softmax" else F.binary_cross_entropy(a, target, reduction="sum")
-            ),
-        }[loss]()
+        if loss == "cross-entropy" and output == "softmax":
+            total = -(target * a.log()).sum()
+        elif loss == "log_cosh":
+            total = (a - target).cosh().log().sum()
+        else:
+            function, share = {
+                "squared": (F.mse_loss, 1 / 2),
+                "smooth-l1": (F.smooth_l1_loss, 1 / env.n_outputs),
+                "cross-entropy": (F.binary_cross_entropy, 1),
+            }[loss]
+            total = share * function(a, target, reduction="sum")
         optimiser.zero_grad()
         (total / len(rows)).backward()
         optimiser.step()

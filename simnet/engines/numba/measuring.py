@@ -27,7 +27,7 @@ def _each_lesson(passes: Passes, given: Arguments) -> Iterator[tuple[Index, Fram
 
 
 def measure(passes: Passes, given: Arguments) -> None:
-    """Per output: the sum of squared errors, the sum of their sizes, the largest, and the counts of mistaken and right."""
+    """Per output: the sums of the errors' squares and sizes, the largest, and the counts of mistaken and right."""
     layout, space = passes.layout, passes.space
     for span in passes.each_vector(layout.layers[-1]):
         for start in layout.totals:

@@ -140,7 +140,7 @@ class Passes:
     def net_inputs(
         self, tile: Tile, frames: Sequence[Frame], previous: tuple[Frame, Change] | None
     ) -> list[list[Vector]]:
-        """For each frame. The `previous` pattern's change is made in the same sweep, where it fills the sums' idle time."""
+        """For each frame. The `previous` pattern's change is made in the same sweep, in the sums' idle time."""
         sums = [[Register(self.zero) for _ in range(tile.width)] for _ in frames]
         for rows in self.rows(tile.layer):
             for i in loop(self.builder, rows.length):

@@ -29,7 +29,7 @@ LANE = np.dtype(
 
 
 class Machine(NamedTuple):
-    """The kernels' addresses, which are 0 for those that are not needed, and what the driver must know of their layout."""
+    """The kernels' addresses, which are 0 for any not needed, and what the driver must know of their layout."""
 
     learn: int
     measure: int

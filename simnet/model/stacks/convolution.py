@@ -6,19 +6,21 @@ and the layers are matrix products with long rows.
 
 import functools
 import itertools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from simnet.model.autoencoder import Convolutional
 from simnet.model.base import Activity
 from simnet.model.stacks.base import CACHED, Pass, Stack, resolve_device, tensor
 from simnet.model.stacks.narrowing import convolve
 from simnet.model.stacks.pooling import pooled_product
 from simnet.runtime import threads
+
+if TYPE_CHECKING:
+    from simnet.model.autoencoder import Convolutional
 
 
 @functools.cache
@@ -37,9 +39,9 @@ class Maps(NamedTuple):
 class ConvolutionalStack(Stack):
     """Its outputs are ordered by their place within 4×4 blocks."""
 
-    model: Convolutional
+    model: "Convolutional"
 
-    def __init__(self, model: Convolutional) -> None:
+    def __init__(self, model: "Convolutional") -> None:
         self.model = model
         self.widest = model.images * model.channels * model.side**2
 

@@ -1,21 +1,25 @@
 """A stack of dense networks."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from simnet.model.dense import Dense
 from simnet.model.stacks.base import Pass, Stack, activate
 from simnet.runtime import streams
+
+if TYPE_CHECKING:
+    from simnet.model.dense import Dense
 
 
 class DenseStack(Stack):
     """Per layer: the weights from the units below and late inputs, then the rows of control units and of the biases."""
 
-    model: Dense
+    model: "Dense"
 
-    def __init__(self, model: Dense) -> None:
+    def __init__(self, model: "Dense") -> None:
         self.model, self.widest = model, max(model.sizes[1:])
 
     def split(self, flat: np.ndarray) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,9 +12,11 @@ from torch import Tensor, nn
 
 from curricula import InputError
 from simnet.model.base import Activity
-from simnet.model.module import UsersModel
 from simnet.model.stacks.base import Pass, Stack, resolve_device, tensor
 from simnet.runtime.registry import blaming
+
+if TYPE_CHECKING:
+    from simnet.model.module import UsersModel
 
 _generator = threading.RLock()
 """Modules draw from PyTorch's global generator, so one at a time may use it."""
@@ -33,10 +35,10 @@ def _seeded(seed: int) -> Iterator[None]:
 class ModuleStack(Stack):
     """Each has a module of its own, since calling one with other parameters is not safe across threads."""
 
-    model: UsersModel
+    model: "UsersModel"
     widest, splits_batches = 1, False
 
-    def __init__(self, model: UsersModel) -> None:
+    def __init__(self, model: "UsersModel") -> None:
         self.model, self.seed = model, 0
         self.module = self._build(0)
         self.names = list(self._tensors(self.module))
