@@ -86,7 +86,7 @@ def relu(x: Symbol, ops: Ops) -> Symbol:
 @activation(slope=lambda a, ops: ops.minimum(a, 0) + 1, native="elu")
 def elu(x: Symbol, ops: Ops) -> Symbol:
     """x above 0, and e^x - 1 below."""
-    return ops.where(x > 0, x, ops.expm1(ops.minimum(x, 0)))
+    return ops.maximum(x, ops.expm1(ops.minimum(x, 0)))
 
 
 @activation

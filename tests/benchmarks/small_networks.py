@@ -74,12 +74,12 @@ def part_cases():
     """Units, outputs, losses, rules and batches on the retina, and then drawn combinations on drawn shapes."""
     plan = [Phase(None, 200)]
     for units in ("tanh", "relu", "elu", "linear", lab.softsign):
-        yield f"{units} units", RETINA, simnet.nonmodular(18, activation=units), 512, plan, Backprop(0.05), None
+        yield f"{getattr(units, '__name__', units)} units", RETINA, simnet.nonmodular(18, activation=units), 512, plan, Backprop(0.05), None
     for output, loss in (("linear", "squared"), ("softmax", "cross-entropy"), ("softmax", "smooth-l1")):
         net = simnet.nonmodular(18, output=output)
         yield f"{output} outputs, {loss}", RETINA, net, 512, plan, Backprop(0.01, loss=loss), None
     yield "L2", RETINA, NET, 512, plan, Backprop(0.4, l2=1e-5), None
-    for method in ("backprop", "adam", lab.rmsprop):
+    for method in ("backprop", "adam", "rmsprop"):
         for batch in (1, 3, 9, 27, 81)[method == "backprop" :]:
             yield f"{method}, batch {batch}", RETINA, NET, 512, plan, simnet.rule(method, rate=0.01, batch=batch), None
     rng = np.random.default_rng(2)

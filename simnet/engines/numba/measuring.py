@@ -38,6 +38,7 @@ def measure(passes: Passes, given: Arguments) -> None:
         values = row.repeated(span // layout.networks, layout.units)
         return values.pick(values, by_unit)
 
+    hits = [Register(passes.zero) for _ in passes.design.classes]
     for lesson, frame in _each_lesson(passes, given):
         row = given.lessons.beyond(lesson * layout.lesson_stride)
         for _, span, activity in passes.forward([frame], learning=False):
@@ -51,19 +52,20 @@ def measure(passes: Passes, given: Arguments) -> None:
             if passes.design.sided:
                 side = for_all(row.beyond(layout.sides), span)
                 space[right] = space[right] + ((activity - 0.5) * side).if_above(0.0, 1.0, 0.0)
-        _count_classes(passes, row.beyond(layout.right))
+        for total, hit in zip(hits, _right_classes(passes, row.beyond(layout.right))):
+            total.set(total.get() + hit)
+    for total, (first, _) in zip(hits, passes.design.classes):  # a group's count goes to its first output
+        space.store_first(layout.totals[-1] + first * layout.networks, total.get(), layout.networks)
 
 
-def _count_classes(passes: Passes, row: Memory) -> None:
-    """An answer is right if the right unit is above all the others. It counts for its group's first output."""
-    networks, outputs = passes.layout.networks, passes.stored(passes.layout.activity[-1])
+def _right_classes(passes: Passes, row: Memory) -> Iterator[Vector]:
+    """For each group of classes, 1 where it is judged and the right unit is above all the others."""
+    outputs = passes.stored(passes.layout.activity[-1])
     for number, (start, stop) in enumerate(passes.design.classes):
         right, beaten = outputs(row.integer(2 * number)), Register(passes.zero)
         for i in loop(passes.builder, stop - start, unroll=10):
             beaten.set(right.if_above(outputs(start + i), beaten.get() + 1.0, beaten.get()))
-        hit = beaten.get().if_above(stop - start - 1.5, row.repeated(2 * number + 1, 1), 0.0)
-        total = passes.layout.totals[-1]
-        passes.space.store_first(total + start * networks, passes.stored(total)(start) + hit, networks)
+        yield beaten.get().if_above(stop - start - 1.5, row.repeated(2 * number + 1, 1), 0.0)
 
 
 def inspect(passes: Passes, given: Arguments) -> None:
