@@ -74,7 +74,15 @@ def part_cases():
     """Units, outputs, losses, rules and batches on the retina, and then drawn combinations on drawn shapes."""
     plan = [Phase(None, 200)]
     for units in ("tanh", "relu", "elu", "linear", lab.softsign):
-        yield f"{getattr(units, '__name__', units)} units", RETINA, simnet.nonmodular(18, activation=units), 512, plan, Backprop(0.05), None
+        yield (
+            f"{getattr(units, '__name__', units)} units",
+            RETINA,
+            simnet.nonmodular(18, activation=units),
+            512,
+            plan,
+            Backprop(0.05),
+            None,
+        )
     for output, loss in (("linear", "squared"), ("softmax", "cross-entropy"), ("softmax", "smooth-l1")):
         net = simnet.nonmodular(18, output=output)
         yield f"{output} outputs, {loss}", RETINA, net, 512, plan, Backprop(0.01, loss=loss), None

@@ -64,7 +64,7 @@ def features(folder):
         (20, 2000),
     )
     adam = {"environment": sheet, "curriculum": [{"epochs": 10}], "learning": {"method": "adam"}}
-    yield "The CSV file with Adam, on PyTorch", adam, (20, 400)
+    yield "The CSV file with Adam", adam, (20, 400)
     yield "Evolution, 20 generations", {"curriculum": [{"epochs": 100}], "evolution": {"generations": 20}}, (1, 8)
 
 
