@@ -24,6 +24,8 @@ class Activation(Part):
     """How much smaller than a logistic unit's its default rate must be."""
     native: str | None = None
     """The same function in `torch.nn.functional`."""
+    rectified: bool = False
+    """Whether its activity is often 0, and then has no slope."""
 
     @property
     def needs_net(self) -> bool:
@@ -77,7 +79,7 @@ def tanh(x: Symbol, ops: Ops) -> Symbol:
     return ops.tanh(x)
 
 
-@activation(slope=lambda a, ops: a > 0, native="relu")
+@activation(slope=lambda a, ops: a > 0, native="relu", rectified=True)
 def relu(x: Symbol, ops: Ops) -> Symbol:
     """x, or 0 if that is more."""
     return ops.maximum(x, 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from curricula import Environment
 from simnet.engines.numba import kernels
-from simnet.engines.numba.driver import OVERSHOOT, drive
+from simnet.engines.numba.driver import drive
 from simnet.engines.numba.layout import Layout, padded
 from simnet.engines.numba.lessons import lessons
 from simnet.engines.numba.packing import Packing, arrangement, formula_of
@@ -93,6 +93,7 @@ def _machine(layout: Layout) -> Machine:
         stride=max(1, min(256, 50_000_000 // shape.size)),
         places=layout.places,
         optimiser_planes=len(update.optimiser_state) if update else 1,
+        plane_stride=layout.plane_stride,
         fisher=layout.plane("fisher") if fisher else 0,
         sizes=np.array(shape.sizes),
         late=np.array([(layer, unit) for layer, units in enumerate(shape.late) for unit in units], np.int64).reshape(
@@ -115,7 +116,7 @@ def _scratch(layout: Layout, machine: Machine, plan: Plan, scores: int) -> Scrat
     lanes, sizes, stages = np.zeros(layout.networks, LANE), layout.shape.sizes, plan.stages
     lanes["network"], fisher = -1, bool(machine.inspect)
     batches = -((stages["first_entry"] - stages["end_entry"]) // stages["batch"])
-    slots = max(int(batches.max()) * machine.batch, machine.stride + machine.batch) + OVERSHOOT
+    slots = max(int(batches.max()) * machine.batch, machine.stride + machine.batch)
     return Scratch(
         layout.workspace(),
         lanes,

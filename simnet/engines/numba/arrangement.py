@@ -27,6 +27,8 @@ class Arrangement:
     planes: int = 2
     """The values kept for each weight."""
     batch: int = 1
+    shares_on: tuple[float, ...] = ()
+    """For each layer of units but the outputs, about the share that is not 0."""
 
     @property
     def sparse(self) -> bool:
@@ -51,6 +53,11 @@ class Arrangement:
 
         return min(_CHOICES, key=wait)
 
+    def skipping(self, networks: int) -> tuple[bool, ...]:
+        """For each layer of units but the outputs, whether a batch's sums should skip its zeros."""
+        layers = zip(self.shares_on, self.shape.sizes, self.shape.sizes[1:])
+        return tuple(networks == 1 and share < 0.4 and min(size, above) >= 48 for share, size, above in layers)
+
     def _step(self, networks: int) -> float:
         """Cycles for one step of all the lanes. The weights were fitted to timings of random shapes, with AVX-512."""
         shape, units, shuffles = self.shape, WIDTH // networks, 1 + math.log2(networks)
@@ -74,6 +81,8 @@ class Arrangement:
 
 
 @functools.lru_cache(maxsize=256)
-def choose(shape: Shape, inputs_on: float | None, planes: int, batch: int) -> Arrangement:
+def choose(shape: Shape, inputs_on: float | None, planes: int, batch: int, shares_on: tuple[float, ...]) -> Arrangement:
     """The faster of a dense and a sparse first layer. With `inputs_on` of `None` it must be dense."""
-    return min((Arrangement(shape, each, planes, batch) for each in (None, inputs_on)), key=lambda each: each.cycles)
+    return min(
+        (Arrangement(shape, each, planes, batch, shares_on) for each in (None, inputs_on)), key=lambda each: each.cycles
+    )

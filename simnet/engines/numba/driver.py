@@ -15,8 +15,6 @@ from simnet.model.base import ABSENT, PLASTIC
 from simnet.runtime import streams
 from simnet.runtime.compiling import entry, inlined, inner
 
-OVERSHOOT = 4
-"""The lessons past an epoch's end that a kernel may read."""
 _meets = inlined(meets)
 
 
@@ -120,7 +118,7 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
                     0 if state == ABSENT else results.weights[lane.network, p] if born else _weight(space, place, i)
                 )
                 for plane in range(1, 1 + machine.optimiser_planes):
-                    space[at + (place.trace if place.trace else plane * WIDTH)] = 0
+                    space[at + (place.trace if place.trace else plane * machine.plane_stride)] = 0
             if place.mask:
                 space[at + place.mask] = space[at + place.mask + place.trace] = state == PLASTIC
 
@@ -243,7 +241,7 @@ def _start_epoch(machine: Machine, plan: Plan, scratch: Scratch, i: int, nothing
 def _into_slots(order: np.ndarray, count: int, batch: int, slots: int, nothing: int) -> int:
     """Give each batch as many `slots`, and return where the last lesson ends."""
     batches = (count + batch - 1) // batch
-    for at in range(batches * slots + OVERSHOOT - 1, -1 if batch < slots else count - 1, -1):
+    for at in range(batches * slots - 1, -1 if batch < slots else count - 1, -1):
         source = at // slots * batch + at % slots
         order[at] = order[source] if at % slots < batch and source < count else nothing
     return count + (batches - 1) * (slots - batch)

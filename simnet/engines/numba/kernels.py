@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from simnet.engines.numba import changes, learning, measuring
+from simnet.engines.numba import batches, changes, learning, measuring
 from simnet.engines.numba.layout import Design, Layout
 from simnet.engines.numba.learning import Arguments
 from simnet.engines.numba.passes import Passes
@@ -18,7 +18,7 @@ from simnet.runtime.compiling import callback
 from simnet.runtime.files import fingerprint
 
 _KERNELS: dict[str, Callable[[Passes, Arguments], None]] = {
-    "learn": lambda passes, given: (learning.from_batches if passes.design.batch > 1 else learning.from_patterns)(
+    "learn": lambda passes, given: (batches.from_batches if passes.design.batch > 1 else learning.from_patterns)(
         passes, given
     ),
     "measure": measuring.measure,

@@ -5,7 +5,8 @@ A vector holds `units` units of each of `networks` networks, so unit `u` of netw
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,9 +27,23 @@ PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "trace")])
 
 SHORT_LIST = 8
 """A sparse layer pads lists of up to so many inputs to one length, which spares a mispredicted branch."""
-MOST_FRAMES = 16
-"""The patterns of a batch whose activities are kept at once."""
+MOST_FRAMES, MOST_SKIPPING_FRAMES = 16, 128
+"""The patterns of a batch whose activities are kept at once. Skipping zeros pays better with more."""
+_MOST_AT_ONCE = 8
 Spans = tuple[tuple[int, int], ...]
+
+
+class Registers(NamedTuple):
+    """What a processor has room for. It changes no result."""
+
+    total: int
+    per_vector: int
+    tile: int
+    """The most vectors of a layer that are held at once."""
+
+    def at_once(self, width: int, count: int) -> int:
+        """How many of `count` patterns, or rows, have a tile's sums in registers together."""
+        return evenly(count, min(_MOST_AT_ONCE, (self.total - 1) // (self.per_vector * width + 1)))
 
 
 @dataclass(frozen=True)
@@ -45,8 +60,9 @@ class Design:
     networks: int
     sparse: int
     """For a sparse first layer, the most inputs that are on in one pattern. Otherwise 0."""
-    tile: int
-    """The most vectors of a layer that are held in registers at once. It changes no result."""
+    skipping: tuple[bool, ...]
+    """For each layer of units but the outputs, whether a batch's sums skip its zeros. It changes no result."""
+    registers: Registers
     masked: tuple[bool, ...]
     still_biases: tuple[bool, ...]
     """For each layer, whether no network ever changes its biases."""
@@ -68,6 +84,11 @@ def padded(count: int, multiple: int = WIDTH) -> int:
     return -(-count // multiple) * multiple
 
 
+def evenly(count: int, most: int) -> int:
+    """The size of the fewest even shares of `count` that are no larger than `most`."""
+    return -(-count // max(1, -(-count // most)))
+
+
 def settings_of(layers: int, update: Update | None) -> tuple[str, ...]:
     """The settings that each lane has, in order. In the fused step, a layer's rate is a share of `rate`."""
     common = ("rate", "momentum", "loss", "batch", "clip", "noise", "pcgrad", *(f"rate {i}" for i in range(layers)))
@@ -76,7 +97,7 @@ def settings_of(layers: int, update: Update | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Layer:
-    """A layer of weights. Memory runs through tiles, then rows, then a tile's vectors, then planes."""
+    """A layer of weights. Memory runs through tiles, then rows, then a tile's vectors."""
 
     index: int
     start: int
@@ -84,7 +105,8 @@ class Layer:
     rows: int
     vectors: int
     tile: int
-    planes: int
+    spacing: int
+    """From one vector of weights to the next, or 0 in a sparse layer."""
     mask: int
     """The distance from a weight to its 0/1 plasticity, or 0 for none."""
 
@@ -97,15 +119,22 @@ class Layout:
         self.units, above = WIDTH // self.networks, self.shape.sizes[1:]
         self.settings = settings_of(len(above), design.update)
         self.size = (SETTINGS + len(self.settings)) * WIDTH
-        self.frames = 2 if design.batch == 1 else min(padded(design.batch, 4), MOST_FRAMES)
+        most = MOST_SKIPPING_FRAMES if any(design.skipping) else MOST_FRAMES
+        self.frames = 2 if design.batch == 1 else evenly(design.batch, most)
         self.planes = self._planes()
-        """What is kept for each weight, each a vector further than the last."""
+        """What is kept for each weight, each `plane_stride` further than the last."""
+        weights = sum(rows * self.vectors(columns) for rows, columns in self.shape.blocks)
+        self.plane_stride = WIDTH * (1 if design.batch == 1 else weights | 1)
+        """Most passes over a batch read the values alone, so there each plane lies apart."""
         self.chunks = padded(2 * padded(above[0], self.units)) // WIDTH
         self.row_size = self.chunks * WIDTH * (1 + design.masked[0])
         self.table_size = self.shape.blocks[0][0] * self.row_size
         """One network's sparse layer, in rows of `chunks` vectors and perhaps as many of mask."""
         self.layers = [self._layer(i) for i in range(len(above))]
+        self._take((self.plane_stride if design.batch > 1 else 0) * (len(self.planes) + any(design.masked)))
         self.end_of_weights = self.size
+        self.transposed = {each.index: self._transposed(each) for each in self.layers[1:] if design.batch > 1}
+        """A copy of each later layer's weights, through which a batch's errors are sent back."""
         self.rows = self._take(2 * self.chunks * WIDTH * self.networks)
         """Room for two sparse rows of every network."""
         self._lay_out_frames()
@@ -138,13 +167,22 @@ class Layout:
             self._repeat_frame()
         self.delta = [self._per_unit(size) for size in above]
         self.low, self.high = self._per_unit(above[-1]), self._per_unit(above[-1])
+        self.on = [self._take(padded(2 * padded(size, 64) // 64) * skips) for size, skips in self._skipped()]
+        """For each layer of units that is skipped, a bit for each unit that is not 0."""
         if self.design.batch > 1:
             self._take(WIDTH * ((self.size - self.stimulus) // WIDTH % 2 == 0))  # an odd stride uses all of the cache
-            self._repeat_frame()
+            self._repeat_frame(spare=_MOST_AT_ONCE)
+        self.on_in = [
+            self._per_unit(padded(size) * skips * MOST_SKIPPING_FRAMES // 32) for size, skips in self._skipped()
+        ]
+        """Likewise, for every 32 frames and each unit, a bit for each frame."""
 
-    def _repeat_frame(self) -> None:
+    def _skipped(self) -> list[tuple[int, bool]]:
+        return list(zip(self.shape.sizes, self.design.skipping))
+
+    def _repeat_frame(self, spare: int = 0) -> None:
         self.frame_size = self.size - self.stimulus
-        self._take(self.frame_size * (self.frames - 1))
+        self._take(self.frame_size * (self.frames - 1 + spare))
 
     def _take(self, floats: int) -> int:
         self.size += floats
@@ -159,18 +197,23 @@ class Layout:
 
     def plane(self, name: str) -> int:
         """Its distance from a weight."""
-        return self.planes.index(name) * WIDTH
+        return self.planes.index(name) * self.plane_stride
 
     def _layer(self, i: int) -> Layer:
         (rows, columns), masked = self.shape.blocks[i], self.design.masked[i]
         vectors, below = self.vectors(columns), self.shape.sizes[i]
-        tile = -(-vectors // -(-vectors // self.design.tile))
+        tile = evenly(vectors, self.design.registers.tile)
         if self.design.sparse and not i:
             start, mask = self._take(self.table_size * self.networks), self.chunks * WIDTH * masked
             return Layer(i, start, below, rows, vectors, tile, 0, mask)
-        planes = (len(self.planes) + masked) | (self.design.batch > 1)  # odd, where most passes read one plane alone
-        start = self._take(rows * vectors * planes * WIDTH)
-        return Layer(i, start, below, rows, vectors, tile, planes, len(self.planes) * WIDTH * masked)
+        spacing = WIDTH * (len(self.planes) + masked if self.design.batch == 1 else 1)
+        start, mask = self._take(rows * vectors * spacing), len(self.planes) * self.plane_stride * masked
+        return Layer(i, start, below, rows, vectors, tile, spacing, mask)
+
+    def _transposed(self, layer: Layer) -> Layer:
+        rows, vectors = self.shape.sizes[layer.index + 1], self.vectors(layer.below)
+        tile, start = evenly(vectors, self.design.registers.tile), self._take(rows * vectors * WIDTH)
+        return replace(layer, start=start, below=rows, rows=rows, vectors=vectors, tile=tile)
 
     @functools.cached_property
     def places(self) -> np.ndarray:
@@ -178,11 +221,11 @@ class Layout:
         places = np.zeros(self.shape.size, PLACE)
         for layer, place in zip(self.layers, self.shape.split(places)):
             rows, columns = np.indices(place.shape)
-            if layer.planes:
+            if layer.spacing:
                 vector, unit = np.divmod(columns, self.units)
                 first = vector // layer.tile * layer.tile
                 slot = first * layer.rows + rows * np.minimum(layer.tile, layer.vectors - first) + vector - first
-                place["weight"], place["lane"] = layer.start + slot * layer.planes * WIDTH + unit * self.networks, 1
+                place["weight"], place["lane"] = layer.start + slot * layer.spacing + unit * self.networks, 1
             else:
                 place["weight"], place["lane"] = layer.start + rows * self.row_size + columns, self.table_size
                 place["trace"] = layer.vectors * self.units

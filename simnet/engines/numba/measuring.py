@@ -41,7 +41,7 @@ def measure(passes: Passes, given: Arguments) -> None:
     hits = [Register(passes.zero) for _ in passes.design.classes]
     for lesson, frame in _each_lesson(passes, given):
         row = given.lessons.beyond(lesson * layout.lesson_stride)
-        for _, span, activity in passes.forward([frame], learning=False):
+        for span, activity in passes.forward(frame, learning=False):
             low, high = for_all(row, span), for_all(row.beyond(layout.bound_stride), span)
             size = abs(activity.at_least(low).at_most(high) - activity)
             squares, sizes, largest, mistaken, right = (start + span for start in layout.totals)
@@ -71,7 +71,7 @@ def _right_classes(passes: Passes, row: Memory) -> Iterator[Vector]:
 def inspect(passes: Passes, given: Arguments) -> None:
     """Leave a pattern's activities, and the hidden units' slopes in place of their deltas."""
     for _, frame in _each_lesson(passes, given):
-        for _ in passes.forward([frame], learning=False):
+        for _ in passes.forward(frame, learning=False):
             pass
         for layer in passes.layout.layers[:-1]:
             for span in passes.each_vector(layer):

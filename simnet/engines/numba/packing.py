@@ -11,7 +11,7 @@ from numba import config
 
 from curricula import Environment, InputError
 from simnet.engines.numba.arrangement import Arrangement, choose
-from simnet.engines.numba.layout import SHORT_LIST, Design, Layout, settings_of
+from simnet.engines.numba.layout import SHORT_LIST, Design, Layout, Registers, settings_of
 from simnet.engines.numba.pcgrad import MAX_GROUPS
 from simnet.engines.numba.tables import NETWORK, STAGE, Plan
 from simnet.learning.cohort import Cohort
@@ -25,13 +25,15 @@ _LEAST_SCALE = 1e-24
 _LEAST_MOMENTUM, _MOST_MOMENTUM = 0.3, 0.99
 """For a sparse layer. With less its scale would be reset all the time, and with more its rests would cost digits."""
 _NEVER = 2**62
+_RECTIFIED = 0.3
+"""The share of rectified units that is taken to be on."""
 
 
 @functools.cache
-def _tile() -> int:
-    """As many vectors as the registers hold, with a delta and a sum for each."""
+def _registers() -> Registers:
+    """A tile has a delta and a sum for each vector. NEON has as much room as AVX2."""
     features = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
-    return 10 if "+avx512f" in features else 2
+    return Registers(32, 1, 10) if "+avx512f" in features else Registers(16, 2, 2)
 
 
 _layout = functools.lru_cache(maxsize=64)(Layout)
@@ -59,7 +61,11 @@ def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
     steady = not others and (momentum == 0 or _LEAST_MOMENTUM <= momentum <= _MOST_MOMENTUM)
     plain = not update and not shape.late and not any(rule.pcgrad for rule in cohort.rules)
     inputs_on = (most if most <= SHORT_LIST else mean) if steady and plain else None
-    return choose(shape, inputs_on, 1 + len(cohort.update.state), cohort.rule.batch)
+    hidden_on = _RECTIFIED if _dense(cohort).activation.rectified else 1.0
+    shares_on = (round(mean / env.n_inputs, 2), *[hidden_on] * (len(shape.sizes) - 2))
+    return choose(
+        shape, inputs_on, 1 + len(cohort.update.state), min(cohort.rule.batch, len(env) * len(env.contexts)), shares_on
+    )
 
 
 class Packing:
@@ -162,16 +168,19 @@ class Packing:
         if projected and len(env.groups) > MAX_GROUPS:
             raise InputError(f"pcgrad takes at most {MAX_GROUPS} response groups, not {len(env.groups)}")
         chosen, spans = arrangement(env, self.cohorts[0]), {name: (c.start, c.stop) for name, c in env.groups.items()}
+        batch = int(plan.stages["batch"][plan.stages["epochs"] > 0].max(initial=1))
+        networks = chosen.usual if projected else chosen.networks(len(plan.networks), workers)
         return Design(
             self.shape,
             architecture.activation,
             architecture.output,
             tuple(self._losses),
             self.update,
-            batch=int(plan.stages["batch"][plan.stages["epochs"] > 0].max(initial=1)),
-            networks=chosen.usual if projected else chosen.networks(len(plan.networks), workers),
+            batch=batch,
+            networks=networks,
             sparse=max(1, *(env.split(held_out).inputs_on[1] for held_out in env.splits)) if chosen.sparse else 0,
-            tile=_tile(),
+            skipping=chosen.skipping(networks) if batch > 1 else (False,) * len(still),
+            registers=_registers(),
             masked=tuple(guarded or not layer[: len(layer) - fixed].all() for layer, fixed in zip(always, still)),
             still_biases=still,
             layered=not self.update and any(len(set(rule.rates(len(still)))) > 1 for rule in self._rules),

@@ -1,7 +1,7 @@
 """The forward and backward passes, as vector code for one design."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from simnet.engines.numba import functions
@@ -18,6 +18,7 @@ from simnet.engines.numba.vector import (
     integers,
     interleave,
     loop,
+    set_bits,
 )
 from simnet.runtime.streams import NOISE_HASH, NOISE_STEP
 
@@ -53,7 +54,7 @@ class Tile(NamedTuple):
     def weight(self, row: Offset, vector: int) -> Offset:
         """Where a vector of weights lies."""
         slot = self.first * self.layer.rows + row * self.width + vector
-        return self.layer.start + slot * (self.layer.planes * WIDTH)
+        return self.layer.start + slot * self.layer.spacing
 
     def spans(self, start: Offset) -> list[Offset]:
         """The tile's vectors within a per-unit buffer."""
@@ -67,6 +68,8 @@ class Rows(NamedTuple):
     length: int
     source: Callable[[Frame, Offset], Vector]
     learns: bool = True
+    on: int | None = None
+    """Where a frame has a bit for each of them whose input is not 0, if the others are skipped."""
 
 
 Change = Callable[[Offset, int, Vector], Vector]
@@ -134,16 +137,16 @@ class Passes:
             Rows(layer.rows - 1, 1, lambda *_: self.one, not self.design.still_biases[index]),
             Rows(layer.below + len(late), self.layout.shape.controls, lambda frame, i: frame.controls(i)),
             *(Rows(layer.below + a, b - a, entering(late[a])) for a, b in zip(starts, [*starts[1:], len(late)])),
-            Rows(0, layer.below, below),
+            Rows(0, layer.below, below, on=self.layout.on[index] if self.design.skipping[index] else None),
         ]
 
     def net_inputs(
-        self, tile: Tile, frames: Sequence[Frame], previous: tuple[Frame, Change] | None
+        self, tile: Tile, runs: Sequence[Rows], frames: Sequence[Frame], previous: tuple[Frame, Change] | None = None
     ) -> list[list[Vector]]:
         """For each frame. The `previous` pattern's change is made in the same sweep, in the sums' idle time."""
         sums = [[Register(self.zero) for _ in range(tile.width)] for _ in frames]
-        for rows in self.rows(tile.layer):
-            for i in loop(self.builder, rows.length):
+        for rows in runs:
+            for i in self._each_row(rows, frames[0]):
                 inputs, row = [rows.source(frame, i) for frame in frames], rows.first + i
                 before = rows.source(previous[0], i) if previous and rows.learns else None
                 for vector in range(tile.width):
@@ -156,25 +159,32 @@ class Passes:
                         own[vector].set(weight.fma(x, own[vector].get()))
         return [[total.get() for total in own] for own in sums]
 
+    def _each_row(self, rows: Rows, frame: Frame) -> Iterator[Offset]:
+        if rows.on is None:
+            yield from loop(self.builder, rows.length)
+            return
+        for word in loop(self.builder, -(-rows.length // 64)):
+            yield from (bit + word * 64 for bit in set_bits(self.space.word(rows.on + frame.shift + word * 2)))
+
     def forward(
-        self, frames: Sequence[Frame], learning: bool, previous: Callable[[Tile], tuple[Frame, Change]] | None = None
-    ) -> Iterator[tuple[Frame, Offset, Vector]]:
+        self, frame: Frame, learning: bool, previous: Callable[[Tile], tuple[Frame, Change]] | None = None
+    ) -> Iterator[tuple[Offset, Vector]]:
         """Work out every layer's activity, and hand on each vector of outputs with its place in the layer."""
         top, grouped = self.layout.layers[-1], self.design.output.grouped
         for layer in self.layout.layers:
+            runs = [rows._replace(on=None) for rows in self.rows(layer)]
             for tile in self.tiles(layer):
-                if not layer.index and (known := frames[0].net_input):
-                    nets = [[known(span) for span in tile.spans(0)]]
+                if not layer.index and frame.net_input:
+                    nets = [frame.net_input(span) for span in tile.spans(0)]
                 else:
-                    nets = self.net_inputs(tile, frames, previous(tile) if previous else None)
-                for frame, own in zip(frames, nets):
-                    activities = [self._activate(layer, frame, *each, learning) for each in zip(tile.spans(0), own)]
-                    if layer is top and not grouped:
-                        yield from ((frame, *each) for each in zip(tile.spans(0), activities))
-        for frame in frames if grouped else ():
-            yield from ((frame, *each) for each in self._softmax(frame))
+                    (nets,) = self.net_inputs(tile, runs, [frame], previous(tile) if previous else None)
+                activities = [self.activate(layer, frame, *each, learning) for each in zip(tile.spans(0), nets)]
+                if layer is top and not grouped:
+                    yield from zip(tile.spans(0), activities)
+        if grouped:
+            yield from self.softmax(frame)
 
-    def _activate(self, layer: Layer, frame: Frame, span: Offset, net: Vector, learning: bool) -> Vector:
+    def activate(self, layer: Layer, frame: Frame, span: Offset, net: Vector, learning: bool) -> Vector:
         """Store a vector of activities. A softmax's net input is stored as it is."""
         top = layer is self.layout.layers[-1]
         units = self.design.output.activation if top else self.design.activation
@@ -197,7 +207,7 @@ class Passes:
             return self.space[self.layout.slopes[index] + frame.shift + span]
         return self.design.activation.slope(self.ops, activity=self.space[self.activity(index, frame) + span])
 
-    def _softmax(self, frame: Frame) -> Iterator[tuple[Offset, Vector]]:
+    def softmax(self, frame: Frame) -> Iterator[tuple[Offset, Vector]]:
         layout, space, top, own = self.layout, self.space, self.layout.layers[-1], self.activity(-1, frame)
         self.across_groups(own, Vector.at_least, layout.group_values)
         for span in self.each_vector(top):
@@ -234,29 +244,24 @@ class Passes:
             for span in self.each_vector(layer):
                 self.space[start + span] = self.space[start + span].bits("add", step)
 
-    def learn_forward(
-        self, frames: Sequence[Frame], previous: Callable[[Tile], tuple[Frame, Change]] | None = None
-    ) -> None:
-        """Go forward, and leave the outputs' deltas. The fused step folds its rate in here, once, for all below."""
+    def compare(self, frame: Frame, outputs: Iterable[tuple[Offset, Vector]], scale: Vector | None) -> None:
+        """Leave the outputs' deltas, times a `scale` that is folded in here, once, for all below."""
         layout, space, design = self.layout, self.space, self.design
-        for frame, span, activity in self.forward(frames, True, previous):
+        averaged = (scale or self.one) * (1 / layout.shape.sizes[-1])
+        for span, activity in outputs:
             place = frame.delta_shift + span
             target = activity.at_least(space[layout.low + place]).at_most(space[layout.high + place])
             deltas = [
-                loss.delta(self.ops, design.output, activity, target, self._scale(loss.averaged))
+                loss.delta(self.ops, design.output, activity, target, averaged if loss.averaged else scale)
                 for loss in design.losses
             ]
             space[layout.delta[-1] + place] = self._by_loss(deltas)
-        for frame in frames if design.output.grouped and not all(loss.matched for loss in design.losses) else ():
+        if design.output.grouped and not all(loss.matched for loss in design.losses):
             own, applies = self.deltas(frame)[-1], [self.zero if loss.matched else self.one for loss in design.losses]
             self.across_groups(own, Vector.__add__, layout.group_values)
             for span in self.each_vector(layout.layers[-1]):
                 total = space[layout.group_values + span] * self._by_loss(applies)
                 space[own + span] = (-total).fma(space[self.activity(-1, frame) + span], space[own + span])
-
-    def _scale(self, averaged: bool) -> Vector | None:
-        scale = None if self.design.update else self.setting("rate")
-        return (scale or self.one) * (1 / self.layout.shape.sizes[-1]) if averaged else scale
 
     def _by_loss(self, values: list[Vector]) -> Vector:
         """Each lane's own of one value per loss."""

@@ -97,6 +97,6 @@ class SparseLayer:
 
     def _stretches(self) -> Iterator[list[Offset]]:
         """A row, in pieces that fit the registers."""
-        width = 2 * self.layout.design.tile
+        width = 2 * self.layout.design.registers.tile
         for i, count in blocks(self.passes.builder, self.layout.chunks, width):
             yield [(i * width + j) * WIDTH for j in range(count)]

@@ -43,6 +43,7 @@ class Machine(NamedTuple):
     """The most lessons for one call of a kernel, which bounds the wait for Ctrl-C."""
     places: np.ndarray
     optimiser_planes: int
+    plane_stride: int
     fisher: int
     """The distance from a weight to its Fisher information."""
     sizes: np.ndarray

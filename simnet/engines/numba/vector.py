@@ -37,6 +37,15 @@ class Index:
     def __sub__(self, other: "Offset") -> "Index":
         return self._apply("sub", other)
 
+    def __lshift__(self, other: "Offset") -> "Index":
+        return self._apply("shl", other)
+
+    def __or__(self, other: "Offset") -> "Index":
+        return self._apply("or_", other)
+
+    def __rsub__(self, other: int) -> "Index":
+        return self * -1 + other
+
     def __floordiv__(self, other: "Offset") -> "Index":
         return self._apply("udiv", other)
 
@@ -164,6 +173,16 @@ class Memory:
         lanes = ir.Constant(_INTS, [i % count for i in range(WIDTH)])
         return Vector(self.builder, self.builder.shuffle_vector(short, short, lanes))
 
+    def word(self, offset: Offset) -> Index:
+        """The 64 bits that start at an element."""
+        return Index(self.builder, self.builder.load(self._pointer(offset, _F32, _I64), align=4))
+
+    def mark(self, offset: Offset, number: Offset, vector: Vector) -> None:
+        """From an element on, set the `number`th 16 bits to say which of a vector's lanes are not 0."""
+        on = self.builder.fcmp_unordered("!=", vector.value, constant(self.builder, 0).value)
+        half = ir.IntType(WIDTH)
+        self.builder.store(self.builder.bitcast(on, half), self.beyond(offset)._pointer(number, half, half))
+
     def integer(self, offset: Offset) -> Index:
         """An element of an int32 array."""
         return Index(self.builder, self.builder.sext(self.builder.load(self._pointer(offset, _I32, _I32)), _I64))
@@ -208,6 +227,23 @@ def loop(builder: Any, count: Offset, unroll: int = 1) -> Iterator[Offset]:
             yield Index(builder, counter.index)
 
 
+def set_bits(word: Index) -> Iterator[Index]:
+    """A `loop` over the places of a word's 1s, from the lowest."""
+    builder, left = word.builder, cgutils.alloca_once_value(word.builder, word.value)
+    for _ in loop(builder, Index(builder, builder.ctpop(word.value))):
+        bits = builder.load(left)
+        builder.store(builder.and_(bits, builder.sub(bits, _I64(1))), left)
+        yield Index(builder, builder.cttz(bits, cgutils.true_bit))
+
+
+def either(one: Index, other: Offset) -> Iterator[bool]:
+    """A run-time branch. The body of a `for` is written twice: for when the two are equal, and for when not."""
+    with one.builder.if_else(one.builder.icmp_signed("==", one.value, _index(other))) as branches:
+        for equal, branch in zip((True, False), branches):
+            with branch:
+                yield equal
+
+
 def blocks(builder: Any, total: int, size: int, unroll: int = 1) -> Iterator[tuple[Offset, int]]:
     """A `loop` over blocks of `size`, and then over what is left. Each comes as its number and its length."""
     whole, rest = divmod(total, size)
@@ -224,6 +260,11 @@ def interleave(rows: Sequence[Vector]) -> list[Vector]:
     """
     fours = [_zip(rows[i : i + 4], 1, 4) for i in range(0, len(rows), 4)]
     return _zip([vector for same in zip(*fours) for vector in same], 4, WIDTH)
+
+
+def transpose(rows: Sequence[Vector]) -> list[Vector]:
+    """Swap the units of each network with the rows, of which there are as many."""
+    return interleave(rows) if len(rows) == WIDTH else _zip(rows, WIDTH // len(rows), WIDTH)
 
 
 def deinterleave(vectors: Sequence[Vector]) -> list[Vector]:

@@ -1,0 +1,164 @@
+"""The kernel that learns from batches. Each pass is a matrix product, with a tile's sums held in registers.
+
+Every sum runs in one order, whatever the tiles and however many zeros are skipped, so all give the same bits.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from simnet.engines.numba import changes
+from simnet.engines.numba.layout import LEFT, Layer, padded
+from simnet.engines.numba.learning import Arguments, frame_at, gather
+from simnet.engines.numba.passes import Frame, Passes, Rows, Tile
+from simnet.engines.numba.pcgrad import project
+from simnet.engines.numba.vector import (
+    WIDTH,
+    Index,
+    Offset,
+    Register,
+    Vector,
+    blocks,
+    either,
+    integers,
+    loop,
+    set_bits,
+    transpose,
+)
+
+
+def from_batches(passes: Passes, given: Arguments) -> None:
+    """A lane whose batch is short is shown lessons that teach nothing, and divides by its own count."""
+    layout, builder, batch, frames = passes.layout, passes.builder, passes.design.batch, passes.layout.frames
+    for number in loop(builder, (given.steps + (batch - 1)) // batch):
+        start = number * batch
+        slots = (given.steps - start).at_most(batch)
+        left = passes.lanes(LEFT) - integers(builder, start).to_floats()
+        count = left.at_most(passes.setting("batch")).at_least(1.0)
+        changes.count_step(passes)
+        for layer in layout.layers[1:]:
+            _transpose(passes, layer)
+        parts = (slots + (frames - 1)) // frames
+        for at in loop(builder, parts if batch > frames else 1):
+            part = Part(passes, at * frames, (slots - at * frames).at_most(frames))
+            for i in loop(builder, part.patterns):
+                gather(passes, given, given.shown(layout, start + part.first + i), part.frame(i))
+            part.forward(-1.0 / count)
+            part.backward()
+            for last in either(parts, at + 1) if batch > frames else [True]:
+                part.sum_gradients(update=last)
+        passes.advance_noise(count)
+
+
+def _transpose(passes: Passes, layer: Layer) -> None:
+    copy, units = passes.layout.transposed[layer.index], passes.layout.units
+
+    def place(own: Layer, row: Offset, vector: Offset) -> Offset:
+        first = vector // own.tile * own.tile
+        width = (
+            min(own.tile, own.vectors - first) if isinstance(first, int) else (own.vectors - first).at_most(own.tile)
+        )
+        return own.start + (first * own.rows + row * width + vector - first) * WIDTH
+
+    for down, rows in blocks(passes.builder, layer.below, units):
+        for across, columns in blocks(passes.builder, copy.rows, units):
+            block = [passes.space[place(layer, down * units + i, across)] for i in range(rows)]
+            for i, vector in enumerate(transpose(block + [passes.zero] * (units - rows))[:columns]):
+                passes.space[place(copy, across * units + i, down)] = vector
+
+
+class Part:
+    """As many of a batch's patterns as there are frames. Each method emits code."""
+
+    def __init__(self, passes: Passes, first: Offset, patterns: Index) -> None:
+        self.passes, self.first, self.patterns = passes, first, patterns
+        self.layout, self.space, self.builder = passes.layout, passes.space, passes.builder
+
+    def frame(self, i: Offset) -> Frame:
+        """That of one of its patterns."""
+        return frame_at(self.passes, i)._replace(position=self.first + i)
+
+    def _products(self, layer: Layer, runs: Sequence[Rows]) -> Iterator[tuple[Frame, Offset, Vector]]:
+        """Each pattern's sums over some rows. A last group may run on into frames that are not in use."""
+        for tile in self.passes.tiles(layer):
+            together = self.passes.design.registers.at_once(tile.width, self.layout.frames)
+            together = together if runs[-1].on is None else 1
+            for group in loop(self.builder, (self.patterns + (together - 1)) // together):
+                frames = [self.frame(group * together + i) for i in range(together)]
+                for frame, sums in zip(frames, self.passes.net_inputs(tile, runs, frames)):
+                    yield from ((frame, *each) for each in zip(tile.spans(0), sums))
+
+    def forward(self, scale: Vector) -> None:
+        """Leave the activities, and the outputs' deltas times `scale`."""
+        passes, top = self.passes, self.layout.layers[-1]
+        for layer in self.layout.layers:
+            if passes.design.skipping[layer.index]:
+                self._mark(layer)
+            for frame, span, net in self._products(layer, passes.rows(layer)):
+                passes.activate(layer, frame, span, net, learning=True)
+        for frame in map(self.frame, loop(self.builder, self.patterns)):
+            stored = ((span, self.space[passes.activity(-1, frame) + span]) for span in passes.each_vector(top))
+            passes.compare(frame, passes.softmax(frame) if passes.design.output.grouped else stored, scale)
+            if passes.design.projected:
+                project(passes, frame)
+
+    def _mark(self, layer: Layer) -> None:
+        """Note which units below a layer are not 0: for each frame, and for each unit."""
+        layout, index, zero = self.layout, layer.index, integers(self.builder, 0)
+        below = layout.activity[index - 1] if index else layout.stimulus
+        for word in loop(self.builder, 2 * -(-layout.frames // 64)):
+            for vector, units in blocks(self.builder, layer.below, WIDTH):
+                frames = Register(zero)
+                for i in loop(self.builder, (self.patterns - word * 32).at_most(32)):
+                    shift = (word * 32 + i) * layout.frame_size
+                    values = self.space[below + shift + vector * WIDTH]
+                    values = values.pick(zero, [lane if lane < units else WIDTH for lane in range(WIDTH)])
+                    self.space.mark(layout.on[index] + shift, vector, values)
+                    bit = integers(self.builder, 1).bits("shl", integers(self.builder, i))
+                    frames.set(abs(values).if_above(0.0, frames.get().bits("or_", bit), frames.get()))
+                self.space[layout.on_in[index] + word * padded(layer.below) + vector * WIDTH] = frames.get()
+
+    def backward(self) -> None:
+        """Leave the hidden units' deltas. A unit that is skipped for its 0 has no slope, so it sends nothing back."""
+        passes, skipping = self.passes, (*self.passes.design.skipping, False)
+        for index, copy in reversed(self.layout.transposed.items()):
+            rows = Rows(0, copy.rows, lambda frame, unit, at=index: passes.stored(passes.deltas(frame)[at])(unit))  # type: ignore[misc]
+            on = self.layout.on[index + 1] if skipping[index + 1] else None
+            for frame, span, message in self._products(copy, [rows._replace(on=on)]):
+                self.space[passes.deltas(frame)[index - 1] + span] = message * passes.slope(index - 1, frame, span)
+
+    def sum_gradients(self, update: bool) -> None:
+        """Add to the sums of the batch's earlier parts. Then `update` the weights, or else keep the sums."""
+        passes, space = self.passes, self.space
+        kept = self.layout.plane("gradient") if "gradient" in self.layout.planes else 0
+        for layer in self.layout.layers:
+            step = changes.Step(passes, layer)
+            for tile in passes.tiles(layer):
+                for rows in (each for each in passes.rows(layer) if each.learns):
+                    for place, total in self._gradients(tile, rows, kept):
+                        if update:
+                            step(place, gradient=total)
+                        if kept:
+                            space[place + kept] = passes.zero if update else total
+
+    def _gradients(self, tile: Tile, rows: Rows, kept: int) -> Iterator[tuple[Offset, Vector]]:
+        passes, space = self.passes, self.space
+        size = passes.design.registers.at_once(tile.width, max(1, rows.length)) if rows.on is None else 1
+        for block, count in blocks(self.builder, rows.length, size):
+            own = [block * size + i for i in range(count)]
+            places = [[tile.weight(rows.first + i, vector) for vector in range(tile.width)] for i in own]
+            sums = [[Register(space[place + kept] if kept else passes.zero) for place in row] for row in places]
+            patterns = loop(self.builder, self.patterns) if rows.on is None else self._having(tile.layer, own[0])
+            for frame in map(self.frame, patterns):
+                inputs = [rows.source(frame, i) for i in own]
+                for vector, place in enumerate(tile.spans(passes.deltas(frame)[tile.layer.index])):
+                    delta = space[place]
+                    for x, totals in zip(inputs, sums):
+                        totals[vector].set(delta.fma(x, totals[vector].get()))
+            yield from zip(itertools.chain(*places), (total.get() for total in itertools.chain(*sums)))
+
+    def _having(self, layer: Layer, unit: Offset) -> Iterator[Offset]:
+        """A loop over the patterns in which a unit below a layer is not 0."""
+        words = self.space.beyond(self.layout.on_in[layer.index] + unit)
+        for pair in loop(self.builder, -(-self.layout.frames // 64)):
+            low, high = (words.integer((2 * pair + i) * padded(layer.below)) for i in (0, 1))
+            yield from (bit + pair * 64 for bit in set_bits((low & 0xFFFFFFFF) | high << 32))
