@@ -1,6 +1,5 @@
 """The engines. Each says why it cannot run a description, which batch together, what they cost, and trains them."""
 
-import importlib.util
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -17,7 +16,7 @@ from simnet.runtime import threads
 
 Progress = Callable[[int], None] | None
 _LARGE_BATCH, _LARGE_NETWORK = 32, 200_000
-"""From these sizes together, PyTorch's matrix products are the faster."""
+"""From these sizes together, a GPU is taken if there is one. On a CPU the Numba engine is the faster at any size."""
 _SNAPSHOT_BYTES = 2**28
 
 
@@ -47,7 +46,7 @@ def choose(cohort: Cohort, engine: str | None, device: str | None, env: Environm
         if numba.refusal(cohort if batch > 1 else replace(cohort, record_every=None), device if batch > 1 else None):
             engine = "torch"
         elif env and batch >= _LARGE_BATCH and cohort.model(env).size >= _LARGE_NETWORK:
-            engine = "torch" if importlib.util.find_spec("torch") else engine
+            engine = "torch" if device != "cpu" and torch.finds_gpu() else engine
     if cause := ENGINES[checks.one_of("engine", engine, ENGINES)].refusal(cohort, device):
         raise InputError(cause)
     return engine

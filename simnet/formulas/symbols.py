@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -166,6 +166,17 @@ def substitute(tree: Tree, values: Mapping[str, Tree]) -> Tree:
     if isinstance(tree, tuple):
         return (tree[0], *(substitute(each, values) for each in tree[1:]))
     return values.get(tree, tree) if isinstance(tree, str) else tree
+
+
+def vanishes(tree: Tree, zeros: Collection[str]) -> bool:
+    """Whether a tree is plainly 0 once these variables are."""
+
+    def simplified(own: Tree) -> Symbol:
+        return (
+            _node(own[0], *map(simplified, own[1:])) if isinstance(own, tuple) else Symbol(0.0 if own in zeros else own)
+        )
+
+    return simplified(tree).tree == 0
 
 
 def variables(tree: Tree) -> set[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from curricula import InputError, checks
-from simnet.formulas import Tree, derivative, lift
+from simnet.formulas import Tree, derivative, lift, vanishes
 from simnet.learning import weight
 from simnet.runtime.registry import Part, Registry, is_built_in
 
@@ -31,6 +31,11 @@ class Remedy(Part):
     end_of_phase: Assignments
     settings: tuple[tuple[str, float], ...]
     """Its own, with their defaults."""
+
+    def rests(self, on: bool, consolidated: bool) -> bool:
+        """Whether it does nothing in a step. It has `consolidated` once a phase has ended."""
+        blank = not self.start and not consolidated and vanishes(self.gradient, self.state)
+        return not self.after_step and (blank or not on)
 
 
 REMEDIES = Registry[Remedy]("regulariser")

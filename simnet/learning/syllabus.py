@@ -78,6 +78,15 @@ def _check_remedies(phases: list[Phase], rules: list[Rule]) -> None:
             raise InputError(f"{remedy} in the first phase alone protects nothing: {advice}")
 
 
+def watched(env: Environment, phase: Phase, rehearsing: bool = False) -> np.ndarray:
+    """Which of the environment's scores are a phase's own, or also those that it is `rehearsing`."""
+    own = {*(phase.tasks or env.tasks), *(phase.rehearse if rehearsing else ())}
+    if not env.cued:
+        return np.array([task in own for task in env.tasks])
+    arity = 1 if phase.interleave else phase.arity or len(env.tasks)
+    return np.array([len(tasks) <= arity and own.issuperset(tasks) for tasks in env.contexts])
+
+
 class Syllabus:
     """Resolves curricula for one environment. A view is a context together with the tasks that are taught in it."""
 
@@ -136,19 +145,20 @@ class Syllabus:
             for task in (*(phase.tasks or ()), *phase.rehearse):
                 checks.one_of("task", task, self.env.tasks)
             phase = replace(phase, tasks=phase.tasks or self.env.tasks)
-            blocks, watched, rehearsed = self._cued(phase) if self.env.cued else self._uncued(phase)
+            watching, allowed = watched(self.env, phase), watched(self.env, phase, rehearsing=True)
+            blocks = self._cued(watching, allowed) if self.env.cued else self._uncued(phase)
             blocks = [block[(block >= 0).any(1)] for block in blocks]
             lessons = np.concatenate(blocks)
             if not shuffle:  # the blocks take turns, each at a pace that spreads it over the whole epoch
                 lessons = lessons[np.concatenate([np.arange(len(b)) / len(b) for b in blocks]).argsort(kind="stable")]
-            own, strata = self._strata(lessons[:, 1], np.array(rehearsed))
+            own, strata = self._strata(lessons[:, 1], allowed & ~watching)
             views = tuple(np.unique(lessons[lessons >= 0] // len(self.env)).tolist())
             entries = np.column_stack([lessons, own]).astype(np.int32)
             offsets = np.array(views if split else (), np.int32) * len(self.env)
             if split:
                 entries = np.full((max(len(self.env), len(views)), 3), -1, np.int32)
                 entries[:, 0], strata = np.arange(len(entries)) % len(self.env), strata[:0]
-            self._teachings[key] = Teaching(entries, strata, offsets, np.array(watched), np.array(rehearsed))
+            self._teachings[key] = Teaching(entries, strata, offsets, watching, allowed & ~watching)
         return self._teachings[key]
 
     def _strata(self, lessons: np.ndarray, rehearsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -173,23 +183,14 @@ class Syllabus:
                 block[rows, column] = self.view(context, taught) * len(self.env) + rows
         return block
 
-    def _uncued(self, phase: Phase) -> tuple[list[np.ndarray], list[bool], list[bool]]:
+    def _uncued(self, phase: Phase) -> list[np.ndarray]:
         if phase.arity is not None:
             raise InputError("arity needs a cued environment: this one answers every task at once")
         tasks, old = (tuple(t for t in self.env.tasks if t in named) for named in (phase.tasks or (), phase.rehearse))
         if phase.interleave:
-            blocks = [self._block(0, (task,), ()) for task in tasks] + [self._block(0, (), (task,)) for task in old]
-        else:
-            blocks = [self._block(0, tasks, old)]
-        return blocks, [task in tasks for task in self.env.tasks], [task in old for task in self.env.tasks]
+            return [self._block(0, (task,), ()) for task in tasks] + [self._block(0, (), (task,)) for task in old]
+        return [self._block(0, tasks, old)]
 
-    def _cued(self, phase: Phase) -> tuple[list[np.ndarray], list[bool], list[bool]]:
-        arity, own = 1 if phase.interleave else phase.arity or len(self.env.tasks), set(phase.tasks or ())
-        watched = [len(tasks) <= arity and own.issuperset(tasks) for tasks in self.env.contexts]
-        allowed = [len(tasks) <= arity and own.union(phase.rehearse).issuperset(tasks) for tasks in self.env.contexts]
-        blocks = [
-            self._block(i, tasks, ()) if watched[i] else self._block(i, (), tasks)
-            for i, tasks in enumerate(self.env.contexts)
-            if allowed[i]
-        ]
-        return blocks, watched, [a and not w for a, w in zip(allowed, watched)]
+    def _cued(self, own: np.ndarray, allowed: np.ndarray) -> list[np.ndarray]:
+        contexts = [(i, tasks) for i, tasks in enumerate(self.env.contexts) if allowed[i]]
+        return [self._block(i, tasks, ()) if own[i] else self._block(i, (), tasks) for i, tasks in contexts]

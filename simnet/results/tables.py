@@ -9,7 +9,7 @@ import pandas as pd
 from curricula import Environment, Phase
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.learning.criteria import criterion, meets, standing
-from simnet.learning.syllabus import Syllabus
+from simnet.learning.syllabus import watched
 from simnet.model.measures import MEASURES
 from simnet.model.networks import Networks
 
@@ -70,10 +70,10 @@ def _reached(cohort: Cohort) -> list[Phase]:
 
 def at_chance(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> np.ndarray:
     """Which networks end no better than a constant answer, on the tasks of their last phase of learning."""
-    syllabus, own = Syllabus(env), np.zeros((len(cohorts), len(env.target_variation)), bool)
+    own = np.zeros((len(cohorts), len(env.target_variation)), bool)
     for row, cohort in zip(own, cohorts):
         if last := next((phase for phase in reversed(_reached(cohort)) if phase.epochs), None):
-            row[:] = syllabus.teaching(last).watched
+            row[:] = watched(env, last)
     own = own.repeat([len(cohort) for cohort in cohorts], axis=0)
     sse, constant = (
         (outcome.values[outcome.last, : own.shape[1], 0] * own).sum(1),
@@ -138,8 +138,8 @@ def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.
     ends, starts = outcome.ends[at], outcome.ends[at - 1]
     cohort = np.repeat(np.arange(len(cohorts)), [len(each) for each in cohorts])[outcome.network[ends]]
     row = np.cumsum([0] + [len(each.curriculum) for each in cohorts])[cohort] + outcome.phase[ends] - 1
-    syllabus, listed = Syllabus(env), [phase for each in cohorts for phase in each.curriculum]
-    own = np.array([syllabus.teaching(phase).watched for phase in listed])[row]
+    listed = [phase for each in cohorts for phase in each.curriculum]
+    own = np.array([watched(env, phase) for phase in listed])[row]
     limits = np.array([criterion(phase) for phase in listed])[row]
     sse, accuracy = standing(outcome.values[ends], own)
     columns = {

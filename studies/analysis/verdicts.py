@@ -26,11 +26,11 @@ def selection(table: schema.Table, cell: Row) -> Row:
     return {key: value for key, value in cell.items() if key not in (*table.measures, "n")}
 
 
-def _values(results: Folder, measure: str, quantity: schema.Quantity, where: Row, fewest: int = 1) -> pd.DataFrame:
+def _values(results: Folder, measure: str, quantity: schema.Quantity, where: Row) -> pd.DataFrame:
     found = results.values(measure, quantity, where)
     results.check_levels(quantity.where | where)
-    if len(found) < fewest:
-        raise NotRun(f"{len(found)} networks, and at least {fewest} are needed" if len(found) else "no network fits")
+    if found.empty:
+        raise NotRun("no network fits")
     return found
 
 
@@ -52,8 +52,9 @@ def published_means(results: Folder, table: schema.Table, cell: Row) -> list[Row
             "published": paper,
         }
         try:
-            row["ours"] = _values(results, measure, table, where)["value"].mean()
-            values = _values(results, measure, table, where, FEWEST)["value"].to_numpy()
+            row["ours"] = (values := _values(results, measure, table, where)["value"].to_numpy()).mean()
+            if len(values) < FEWEST:
+                raise NotRun(f"{len(values)} networks, and at least {FEWEST} are needed")
         except NotRun as error:
             rows.append(row | {"verdict": "not judged", "detail": str(error)})
             continue

@@ -43,17 +43,40 @@ def test_random_shapes_masks_and_curricula(seed):
     check(env, simnet.masked(masks), plan, rule)
 
 
-@pytest.mark.parametrize("sparse", [False, True])
-def test_every_arrangement_of_lanes_is_right_and_gives_the_same_bits(monkeypatch, sparse):
+@pytest.mark.parametrize(("sparse", "batch"), [(False, 1), (True, 1), (False, 19)])
+def test_every_arrangement_of_lanes_is_right_and_gives_the_same_bits(monkeypatch, sparse, batch):
     rng, outcomes = np.random.default_rng(1), []
     net = simnet.masked([rng.random(shape) < 0.8 for shape in [(37, 23), (23, 43), (43, 5)]])
-    env, rule = random_environment(rng, inputs=37, on=0.4), Backprop((0.4, 0.1, 0.2), noise=0.1, ewc=0 if sparse else 1)
+    env = random_environment(rng, 7 + batch, inputs=37, on=0.4)
+    rule = Backprop((0.4, 0.1, 0.2), noise=0.1, ewc=int(not sparse and batch == 1), batch=batch)
     for networks in (1, 2, 4, 8, 16):
         force(monkeypatch, networks, sparse)
         outcomes.append(check(env, net, PLAN, rule, count=networks + 1).outcome.between(0, 2))
     for outcome in outcomes[1:]:
         assert np.array_equal(outcome.weights, outcomes[0].weights)
         assert np.array_equal(outcome.values, outcomes[0].values)
+
+
+@pytest.mark.parametrize("batch", [5, 70, 150])
+def test_skipping_zeros_in_a_batch_is_right_and_changes_no_bit(monkeypatch, batch):
+    env, outcomes = random_environment(np.random.default_rng(batch), 160, inputs=131, on=0.15), []
+    net, rule = simnet.nonmodular(100, 70, activation="relu"), Backprop(0.02, batch=batch, init="fan-in")
+    force(monkeypatch, 1, False)
+    for skips in (True, False):
+        monkeypatch.setattr(Arrangement, "skipping", lambda *_, skips=skips: (skips,) * 3)
+        outcomes.append(check(env, net, [Phase(None, 2)], rule, count=1).outcome)
+    assert np.array_equal(*(each.weights for each in outcomes))
+
+
+@pytest.mark.parametrize("settings", [{}, {"method": "adam", "batch": 4, "rate": 0.01}])
+def test_a_phase_that_a_remedy_leaves_alone_has_the_same_bits_beside_lanes_that_it_holds(retina, settings):
+    plan = [Phase("what", 200, until_sse=12), Phase("where", 5)]
+    rule = simnet.rule(**{"rate": 0.4, "ewc": 1} | settings)
+    crowd = simnet.train(retina, simnet.nonmodular(18), plan, rule=rule, replications=40)
+    assert crowd.final["epochs"].nunique() > 1
+    for k in (0, 17, 39):
+        alone = simnet.train(retina, simnet.nonmodular(18), plan, rule=rule, first=k)
+        assert np.array_equal(alone.outcome.weights[0], crowd.outcome.weights[k])
 
 
 def test_pcgrad_gives_the_same_bits_alone_and_in_a_crowd(retina):

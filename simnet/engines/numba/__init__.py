@@ -56,7 +56,7 @@ def train(
     layout, plan = packing.layout, packing.plan
     shown, machine, count = (
         lessons(packing.syllabus, layout, cohorts[0].rule.targets),
-        _machine(layout),
+        _machine(layout, plan),
         len(plan.networks),
     )
     results = Results(
@@ -79,10 +79,11 @@ def train(
     return _outcome(plan.networks, results)
 
 
-def _machine(layout: Layout) -> Machine:
+def _machine(layout: Layout, plan: Plan) -> Machine:
     design, shape, update = layout.design, layout.shape, layout.design.update
     fisher = "fisher" in layout.planes
-    needed = {"learn": True, "measure": True, "inspect": fisher}
+    remedied = plan.stages["remedied"][plan.stages["epochs"] > 0]
+    needed = {"learn": remedied.any(), "learn_plainly": not remedied.all(), "measure": True, "inspect": fisher}
     needed |= {name: bool(update and getattr(update, name).results) for name in ("start", "end_of_phase")}
     sparse = (layout.table_size, math.prod(shape.blocks[0])) if design.sparse else (0, 0)
     boundaries = [0, *(stop for _, stop in design.groups)] if design.output.grouped else []
@@ -92,8 +93,7 @@ def _machine(layout: Layout) -> Machine:
         batch=design.batch,
         stride=max(1, min(256, 50_000_000 // shape.size)),
         places=layout.places,
-        optimiser_planes=len(update.optimiser_state) if update else 1,
-        plane_stride=layout.plane_stride,
+        optimiser_planes=np.array([*map(layout.plane, update.optimiser_state if update else ["velocity"])], np.int64),
         fisher=layout.plane("fisher") if fisher else 0,
         sizes=np.array(shape.sizes),
         late=np.array([(layer, unit) for layer, units in enumerate(shape.late) for unit in units], np.int64).reshape(

@@ -55,14 +55,22 @@ class Arrangement:
 
     def skipping(self, networks: int) -> tuple[bool, ...]:
         """For each layer of units but the outputs, whether a batch's sums should skip its zeros."""
-        layers = zip(self.shares_on, self.shape.sizes, self.shape.sizes[1:])
-        return tuple(networks == 1 and share < 0.4 and min(size, above) >= 48 for share, size, above in layers)
+        sizes = self.shape.sizes
+        widest = [sizes[1], *(max(below * (i > 0), above) for i, (below, above) in enumerate(zip(sizes, sizes[2:])))]
+        layers = zip(self.shares_on, sizes, widest)  # with the longest row that a 0 would spare
+        return tuple(networks == 1 and share < 0.4 and min(size, row) >= 48 for share, size, row in layers)
 
     def _step(self, networks: int) -> float:
         """Cycles for one step of all the lanes. The weights were fitted to timings of random shapes, with AVX-512."""
         shape, units, shuffles = self.shape, WIDTH // networks, 1 + math.log2(networks)
         inputs, *layers = (padded(size, units) // units for size in shape.sizes)
         weights = [rows * vectors for (rows, _), vectors in zip(shape.blocks, layers)]
+        if self.batch > 1:
+            shares = [2 * share if skips else 1 for share, skips in zip(self.shares_on, self.skipping(networks))]
+            products = sum(each * share * (2 + (i > 0)) for i, (each, share) in enumerate(zip(weights, shares)))
+            updates = 2.5 * self.planes * sum(weights) / self.batch
+            products *= 0.55 + 0.1 * min(4 * WIDTH * sum(weights) / 100_000, 1)
+            return products + updates + 9 * sum(layers) + 20 * len(layers) + shuffles * (inputs + 2 * layers[-1])
         dense = sum(weights[self.sparse :])
         chunks = padded(2 * layers[0] * units) // WIDTH * networks * self.sparse
         visited = chunks * ((self.inputs_on or 0) + (shape.controls + 1) / 2)  # fixed rows need no look-up

@@ -25,6 +25,9 @@ from simnet.engines.numba.vector import (
     transpose,
 )
 
+_WORDS = 2
+"""A stretch of rows has this many times 64."""
+
 
 def from_batches(passes: Passes, given: Arguments) -> None:
     """A lane whose batch is short is shown lessons that teach nothing, and divides by its own count."""
@@ -77,15 +80,42 @@ class Part:
         """That of one of its patterns."""
         return frame_at(self.passes, i)._replace(position=self.first + i)
 
-    def _products(self, layer: Layer, runs: Sequence[Rows]) -> Iterator[tuple[Frame, Offset, Vector]]:
-        """Each pattern's sums over some rows. A last group may run on into frames that are not in use."""
+    def frames(self) -> Iterator[Frame]:
+        """A loop over its patterns."""
+        return map(self.frame, loop(self.builder, self.patterns))
+
+    def _products(self, layer: Layer, runs: Sequence[Rows], room: int) -> Iterator[tuple[Frame, Offset, Vector]]:
+        """Each pattern's sums over some rows. `room` is a per-unit buffer that may hold them meanwhile."""
         for tile in self.passes.tiles(layer):
+            if runs[-1].on is not None:
+                yield from self._skipping_products(tile, runs, room)
+                continue
             together = self.passes.design.registers.at_once(tile.width, self.layout.frames)
-            together = together if runs[-1].on is None else 1
             for group in loop(self.builder, (self.patterns + (together - 1)) // together):
-                frames = [self.frame(group * together + i) for i in range(together)]
+                frames = [self.frame(group * together + i) for i in range(together)]  # some may be spare
                 for frame, sums in zip(frames, self.passes.net_inputs(tile, runs, frames)):
                     yield from ((frame, *each) for each in zip(tile.spans(0), sums))
+
+    def _skipping_products(self, tile: Tile, runs: Sequence[Rows], room: int) -> Iterator[tuple[Frame, Offset, Vector]]:
+        """All patterns use one stretch of rows before the next, so that it stays in the level-1 cache."""
+        space, (*others, rows) = self.space, runs
+        assert rows.on is not None
+        for frame in self.frames():
+            for place, total in zip(tile.spans(room + frame.shift), *self.passes.net_inputs(tile, others, [frame])):
+                space[place] = total
+        for stretch, words in blocks(self.builder, -(-rows.length // 64), _WORDS):
+            for frame in self.frames():
+                places = tile.spans(room + frame.shift)
+                sums = [Register(space[place]) for place in places]
+                for word in (stretch * _WORDS + i for i in range(words)):
+                    for row in (bit + word * 64 for bit in set_bits(space.word(rows.on + frame.shift + word * 2))):
+                        x = rows.source(frame, row)
+                        for vector, total in enumerate(sums):
+                            total.set(space[tile.weight(row, vector)].fma(x, total.get()))
+                for place, total in zip(places, sums):
+                    space[place] = total.get()
+        for frame in self.frames():
+            yield from ((frame, span, space[room + frame.shift + span]) for span in tile.spans(0))
 
     def forward(self, scale: Vector) -> None:
         """Leave the activities, and the outputs' deltas times `scale`."""
@@ -93,9 +123,9 @@ class Part:
         for layer in self.layout.layers:
             if passes.design.skipping[layer.index]:
                 self._mark(layer)
-            for frame, span, net in self._products(layer, passes.rows(layer)):
+            for frame, span, net in self._products(layer, passes.rows(layer), self.layout.activity[layer.index]):
                 passes.activate(layer, frame, span, net, learning=True)
-        for frame in map(self.frame, loop(self.builder, self.patterns)):
+        for frame in self.frames():
             stored = ((span, self.space[passes.activity(-1, frame) + span]) for span in passes.each_vector(top))
             passes.compare(frame, passes.softmax(frame) if passes.design.output.grouped else stored, scale)
             if passes.design.projected:
@@ -123,7 +153,7 @@ class Part:
         for index, copy in reversed(self.layout.transposed.items()):
             rows = Rows(0, copy.rows, lambda frame, unit, at=index: passes.stored(passes.deltas(frame)[at])(unit))  # type: ignore[misc]
             on = self.layout.on[index + 1] if skipping[index + 1] else None
-            for frame, span, message in self._products(copy, [rows._replace(on=on)]):
+            for frame, span, message in self._products(copy, [rows._replace(on=on)], self.layout.delta[index - 1]):
                 self.space[passes.deltas(frame)[index - 1] + span] = message * passes.slope(index - 1, frame, span)
 
     def sum_gradients(self, update: bool) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from simnet.engines.numba.functions import Product
 from simnet.engines.numba.layout import CHOSEN, STEP, Layer
 from simnet.engines.numba.passes import Change, Frame, Passes, Tile
 from simnet.engines.numba.vector import WIDTH, Offset, Vector, loop
@@ -25,7 +24,7 @@ def after_pattern(passes: Passes, tile: Tile, frame: Frame) -> Change:
 
         def by_formula(row: Offset, vector: int, x: Vector) -> Vector:
             local = {"pre": x, "post": posts[vector]} if posts else {}
-            return step(tile.weight(row, vector), gradient=Product(slopes[vector], x), **local)
+            return step(tile.weight(row, vector), gradient=slopes[vector] * x, **local)
 
         return by_formula
     deltas, momentum = [own_delta(passes, layer.index, place) for place in places], passes.setting("momentum")
@@ -47,20 +46,20 @@ class Step:
     """The update's formula for one layer. Settings are read once, so what depends on them alone leaves the loops."""
 
     def __init__(self, passes: Passes, layer: Layer) -> None:
-        update = passes.design.update
+        update = passes.update
         assert update
         self.passes, self.mask, self.formula = passes, layer.mask, update.masked_step if layer.mask else update.step
         self.settings = {name: passes.setting(name) for name in update.settings}
         self.settings |= {"rate": passes.setting(f"rate {layer.index}"), "step": passes.lanes(STEP)}
 
-    def evaluate(self, formula: Formula, place: Offset, **given: Vector | Product) -> dict[str, Vector]:
+    def evaluate(self, formula: Formula, place: Offset, **given: Vector) -> dict[str, Vector]:
         """For the weights at `place`."""
         layout, space = self.passes.layout, self.passes.space
         kept = {name: space[place + layout.plane(name)] for name in layout.planes if name in formula.variables}
         kept |= {"plastic": space[place + self.mask]} if self.mask else {}
         return formula.evaluate(self.passes.ops, {**self.settings, **kept, **given})
 
-    def __call__(self, place: Offset, **given: Vector | Product) -> Vector:
+    def __call__(self, place: Offset, **given: Vector) -> Vector:
         """Make the update, and return the new weights."""
         results = self.evaluate(self.formula, place, **given)
         for name, value in results.items():

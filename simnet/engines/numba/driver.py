@@ -58,9 +58,11 @@ def drive(
                 steps = 0
         if machine.batch > 1:  # whole batches, of which only a lane's last can be short
             steps = min(steps + -steps % machine.batch, longest)
+        remedied = False
         for i in range(len(lanes)):
             scratch.cursors[i] = len(lanes) * row
             if lanes[i].network >= 0:
+                remedied |= plan.stages[lanes[i].stage].remedied
                 if machine.batch > 1:
                     _set(machine, scratch, i, np.int64(LEFT), np.float64(lanes[i].left))
                 taken, scratch.cursors[i] = min(steps, lanes[i].left), i * row + lanes[i].position
@@ -68,7 +70,7 @@ def drive(
                 lanes[i].left -= taken
                 lanes[i].age += taken
         if steps and longest:
-            call(machine.learn, arrays, steps)
+            call(machine.learn if remedied else machine.learn_plainly, arrays, steps)
 
 
 @inner
@@ -117,8 +119,8 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
                 space[at] = (
                     0 if state == ABSENT else results.weights[lane.network, p] if born else _weight(space, place, i)
                 )
-                for plane in range(1, 1 + machine.optimiser_planes):
-                    space[at + (place.trace if place.trace else plane * machine.plane_stride)] = 0
+                for plane in machine.optimiser_planes:
+                    space[at + (place.trace if place.trace else plane)] = 0
             if place.mask:
                 space[at + place.mask] = space[at + place.mask + place.trace] = state == PLASTIC
 

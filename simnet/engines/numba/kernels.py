@@ -17,10 +17,14 @@ from simnet.engines.numba.vector import Index, Memory
 from simnet.runtime.compiling import callback
 from simnet.runtime.files import fingerprint
 
+
+def _learn(passes: Passes, given: Arguments) -> None:
+    (batches.from_batches if passes.design.batch > 1 else learning.from_patterns)(passes, given)
+
+
 _KERNELS: dict[str, Callable[[Passes, Arguments], None]] = {
-    "learn": lambda passes, given: (batches.from_batches if passes.design.batch > 1 else learning.from_patterns)(
-        passes, given
-    ),
+    "learn": _learn,
+    "learn_plainly": lambda passes, given: _learn(passes.without_remedies(), given),
     "measure": measuring.measure,
     "inspect": measuring.inspect,
     "start": lambda passes, _: changes.hook(passes, "start"),

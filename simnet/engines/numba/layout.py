@@ -27,8 +27,11 @@ PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "trace")])
 
 SHORT_LIST = 8
 """A sparse layer pads lists of up to so many inputs to one length, which spares a mispredicted branch."""
-MOST_FRAMES, MOST_SKIPPING_FRAMES = 16, 128
-"""The patterns of a batch whose activities are kept at once. Skipping zeros pays better with more."""
+FEW_FRAMES, MANY_FRAMES = 16, 128
+"""The patterns of a batch whose activities are kept at once: many if zeros are skipped, or the weights are `_LARGE`."""
+_LARGE = 100_000
+_NARROW_TILE = 5
+"""With many frames, a tile's deltas then stay in the level-1 cache."""
 _MOST_AT_ONCE = 8
 Spans = tuple[tuple[int, int], ...]
 
@@ -119,19 +122,20 @@ class Layout:
         self.units, above = WIDTH // self.networks, self.shape.sizes[1:]
         self.settings = settings_of(len(above), design.update)
         self.size = (SETTINGS + len(self.settings)) * WIDTH
-        most = MOST_SKIPPING_FRAMES if any(design.skipping) else MOST_FRAMES
-        self.frames = 2 if design.batch == 1 else evenly(design.batch, most)
+        self._many = design.batch > 1 and (any(design.skipping) or self.shape.size * self.networks > _LARGE)
+        self.frames = 2 if design.batch == 1 else evenly(design.batch, MANY_FRAMES if self._many else FEW_FRAMES)
         self.planes = self._planes()
-        """What is kept for each weight, each `plane_stride` further than the last."""
-        weights = sum(rows * self.vectors(columns) for rows, columns in self.shape.blocks)
-        self.plane_stride = WIDTH * (1 if design.batch == 1 else weights | 1)
-        """Most passes over a batch read the values alone, so there each plane lies apart."""
+        """What is kept for each weight."""
+        self.beside = 1 if design.batch > 1 else 1 + len(design.update.optimiser_state) if design.update else 2
+        """So many planes lie side by side, vector by vector. Those that a pass does not read are best kept apart."""
         self.chunks = padded(2 * padded(above[0], self.units)) // WIDTH
         self.row_size = self.chunks * WIDTH * (1 + design.masked[0])
         self.table_size = self.shape.blocks[0][0] * self.row_size
         """One network's sparse layer, in rows of `chunks` vectors and perhaps as many of mask."""
+        sizes = (rows * self.vectors(columns) * self._spacing(i) for i, (rows, columns) in enumerate(self.shape.blocks))
+        self.plane_block = sum(sizes) | WIDTH  # an odd count of vectors uses all of the cache
         self.layers = [self._layer(i) for i in range(len(above))]
-        self._take((self.plane_stride if design.batch > 1 else 0) * (len(self.planes) + any(design.masked)))
+        self._take(WIDTH + self.plane_block * ((len(self.planes) - 1) // self.beside + (design.batch > 1)))
         self.end_of_weights = self.size
         self.transposed = {each.index: self._transposed(each) for each in self.layers[1:] if design.batch > 1}
         """A copy of each later layer's weights, through which a batch's errors are sent back."""
@@ -172,9 +176,7 @@ class Layout:
         if self.design.batch > 1:
             self._take(WIDTH * ((self.size - self.stimulus) // WIDTH % 2 == 0))  # an odd stride uses all of the cache
             self._repeat_frame(spare=_MOST_AT_ONCE)
-        self.on_in = [
-            self._per_unit(padded(size) * skips * MOST_SKIPPING_FRAMES // 32) for size, skips in self._skipped()
-        ]
+        self.on_in = [self._per_unit(padded(size) * skips * MANY_FRAMES // 32) for size, skips in self._skipped()]
         """Likewise, for every 32 frames and each unit, a bit for each frame."""
 
     def _skipped(self) -> list[tuple[int, bool]]:
@@ -197,22 +199,32 @@ class Layout:
 
     def plane(self, name: str) -> int:
         """Its distance from a weight."""
-        return self.planes.index(name) * self.plane_stride
+        block, within = divmod(self.planes.index(name), self.beside)
+        return block * self.plane_block + within * WIDTH
+
+    def _spacing(self, i: int) -> int:
+        return WIDTH * (self.beside + (self.design.masked[i] and self.design.batch == 1))
+
+    def _tile(self, vectors: int, source: int) -> int:
+        """For sums over the layer of units `source`."""
+        if (*self.design.skipping, False)[source]:  # one pattern at a time leaves more registers
+            return evenly(vectors, _NARROW_TILE)
+        return evenly(vectors, min(self.design.registers.tile, _NARROW_TILE if self._many else vectors))
 
     def _layer(self, i: int) -> Layer:
         (rows, columns), masked = self.shape.blocks[i], self.design.masked[i]
         vectors, below = self.vectors(columns), self.shape.sizes[i]
-        tile = evenly(vectors, self.design.registers.tile)
+        tile = self._tile(vectors, i)
         if self.design.sparse and not i:
             start, mask = self._take(self.table_size * self.networks), self.chunks * WIDTH * masked
             return Layer(i, start, below, rows, vectors, tile, 0, mask)
-        spacing = WIDTH * (len(self.planes) + masked if self.design.batch == 1 else 1)
-        start, mask = self._take(rows * vectors * spacing), len(self.planes) * self.plane_stride * masked
-        return Layer(i, start, below, rows, vectors, tile, spacing, mask)
+        mask = self.beside * WIDTH if self.design.batch == 1 else len(self.planes) * self.plane_block
+        start = self._take(rows * vectors * self._spacing(i))
+        return Layer(i, start, below, rows, vectors, tile, self._spacing(i), mask * masked)
 
     def _transposed(self, layer: Layer) -> Layer:
         rows, vectors = self.shape.sizes[layer.index + 1], self.vectors(layer.below)
-        tile, start = evenly(vectors, self.design.registers.tile), self._take(rows * vectors * WIDTH)
+        tile, start = self._tile(vectors, layer.index + 1), self._take(rows * vectors * WIDTH)
         return replace(layer, start=start, below=rows, rows=rows, vectors=vectors, tile=tile)
 
     @functools.cached_property

@@ -131,7 +131,10 @@ class Packing:
         return self._counts[table] - len(rows), self._counts[table]
 
     def _add_stages(self, cohort: Cohort) -> None:
+        consolidated = False
         for stage in cohort.stages(self.syllabus):
+            remedied = not all(each.rests(each in stage.rule.remedies, consolidated) for each in cohort.update.remedies)
+            consolidated |= stage.consolidates and stage.phase.epochs > 0
             teaching, phase, rule = stage.teaching, stage.phase, stage.rule
             if teaching not in self._teachings:
                 places = (*self._next("entries", teaching.entries), *self._next("offsets", teaching.offsets))
@@ -141,7 +144,7 @@ class Packing:
             self._quotas.append(stage.quotas)
             self._settings.append(self._settings_of(stage, cohort.update))
             ranges = (*places[:2], *self._next("quotas", stage.quotas), *places[2:])
-            flags = (phase.has_criterion, rule.shuffle, phase.resample, rule.restart, stage.consolidates)
+            flags = (phase.has_criterion, rule.shuffle, phase.resample, rule.restart, stage.consolidates, remedied)
             self._stages.append((phase.epochs, stage.batch, number, states, *ranges, *criterion(phase), *flags))
 
     def _settings_of(self, stage: Stage, update: Update) -> list[float]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from simnet.engines.numba import functions
@@ -18,7 +19,6 @@ from simnet.engines.numba.vector import (
     integers,
     interleave,
     loop,
-    set_bits,
 )
 from simnet.runtime.streams import NOISE_HASH, NOISE_STEP
 
@@ -82,7 +82,13 @@ class Passes:
     def __init__(self, builder: Any, layout: Layout, space: Memory) -> None:
         self.builder, self.layout, self.design, self.space = builder, layout, layout.design, space
         self.zero, self.one = constant(builder, -0.0), constant(builder, 1)  # adding -0 compiles to nothing
-        self.ops = functions.backend(builder)
+        self.ops, self.update = functions.backend(builder), layout.design.update
+
+    def without_remedies(self) -> "Passes":
+        """The same, but that its steps are the optimiser's alone."""
+        plain = Passes(self.builder, self.layout, self.space)
+        plain.update = self.update and replace(self.update, remedies=())
+        return plain
 
     def lanes(self, which: int) -> Vector:
         """One of the vectors at the start of the workspace."""
@@ -146,7 +152,7 @@ class Passes:
         """For each frame. The `previous` pattern's change is made in the same sweep, in the sums' idle time."""
         sums = [[Register(self.zero) for _ in range(tile.width)] for _ in frames]
         for rows in runs:
-            for i in self._each_row(rows, frames[0]):
+            for i in loop(self.builder, rows.length):
                 inputs, row = [rows.source(frame, i) for frame in frames], rows.first + i
                 before = rows.source(previous[0], i) if previous and rows.learns else None
                 for vector in range(tile.width):
@@ -159,25 +165,17 @@ class Passes:
                         own[vector].set(weight.fma(x, own[vector].get()))
         return [[total.get() for total in own] for own in sums]
 
-    def _each_row(self, rows: Rows, frame: Frame) -> Iterator[Offset]:
-        if rows.on is None:
-            yield from loop(self.builder, rows.length)
-            return
-        for word in loop(self.builder, -(-rows.length // 64)):
-            yield from (bit + word * 64 for bit in set_bits(self.space.word(rows.on + frame.shift + word * 2)))
-
     def forward(
         self, frame: Frame, learning: bool, previous: Callable[[Tile], tuple[Frame, Change]] | None = None
     ) -> Iterator[tuple[Offset, Vector]]:
         """Work out every layer's activity, and hand on each vector of outputs with its place in the layer."""
         top, grouped = self.layout.layers[-1], self.design.output.grouped
         for layer in self.layout.layers:
-            runs = [rows._replace(on=None) for rows in self.rows(layer)]
             for tile in self.tiles(layer):
                 if not layer.index and frame.net_input:
                     nets = [frame.net_input(span) for span in tile.spans(0)]
                 else:
-                    (nets,) = self.net_inputs(tile, runs, [frame], previous(tile) if previous else None)
+                    (nets,) = self.net_inputs(tile, self.rows(layer), [frame], previous(tile) if previous else None)
                 activities = [self.activate(layer, frame, *each, learning) for each in zip(tile.spans(0), nets)]
                 if layer is top and not grouped:
                     yield from zip(tile.spans(0), activities)

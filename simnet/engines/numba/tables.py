@@ -10,7 +10,7 @@ STAGE = np.dtype(
         *((name, "i8") for name in ("epochs", "batch", "teaching", "states", *_RANGES)),
         ("most_sse", "f8"),
         ("least_accuracy", "f8"),  # negative for none
-        *((name, "?") for name in ("criterion", "shuffle", "resample", "restart", "consolidate")),
+        *((name, "?") for name in ("criterion", "shuffle", "resample", "restart", "consolidate", "remedied")),
     ],
     align=True,
 )
@@ -32,6 +32,8 @@ class Machine(NamedTuple):
     """The kernels' addresses, which are 0 for any not needed, and what the driver must know of their layout."""
 
     learn: int
+    learn_plainly: int
+    """For while no lane has a remedy in force. It gives the same bits."""
     measure: int
     inspect: int
     start: int
@@ -42,8 +44,8 @@ class Machine(NamedTuple):
     stride: int
     """The most lessons for one call of a kernel, which bounds the wait for Ctrl-C."""
     places: np.ndarray
-    optimiser_planes: int
-    plane_stride: int
+    optimiser_planes: np.ndarray
+    """The distances from a weight to its optimiser's state."""
     fisher: int
     """The distance from a weight to its Fisher information."""
     sizes: np.ndarray

@@ -1,5 +1,6 @@
 """Stacks of networks in PyTorch, on a CPU or a GPU. PyTorch is imported only once it is needed."""
 
+import importlib.util
 from collections.abc import Callable, Hashable, Sequence
 
 from curricula import Environment
@@ -13,6 +14,11 @@ def refusal(cohort: Cohort, device: str | None) -> str | None:
     used = [name for rule in cohort.rules for name in ("clip", "noise", "pcgrad") if getattr(rule, name)]
     used += [f"a formula that reads w.{name}" for name in ("fisher", "pre", "post") if name in cohort.update.variables]
     return f"{used[0]} needs a dense architecture" if used and not cohort.full.dense else None
+
+
+def finds_gpu() -> bool:
+    """Whether PyTorch is installed, and has a GPU."""
+    return bool(importlib.util.find_spec("torch")) and importlib.import_module("torch").cuda.is_available()
 
 
 def batch_key(env: Environment, cohort: Cohort) -> Hashable:
