@@ -2,9 +2,11 @@
 
 from curricula.checks import InputError
 from curricula.environments.cued import CuedEnvironment, Routing
+from curricula.environments.drawn import Drawn
 from curricula.environments.environment import Environment
 from curricula.environments.mnist import image_routing, load_mnist, parity_magnitude
-from curricula.environments.synthetic import cued_what_where, dimensions, what_where
+from curricula.environments.synthetic import cued_what_where, dimensions, teacher_pair, what_where
+from curricula.files.logs import read_order
 from curricula.files.patterns import read_patterns
 from curricula.phases import (
     Connections,
@@ -22,6 +24,7 @@ __all__ = [
     "Connections",
     "CuedEnvironment",
     "Curriculum",
+    "Drawn",
     "Environment",
     "InputError",
     "Phase",
@@ -35,8 +38,10 @@ __all__ = [
     "interleaved",
     "load_mnist",
     "parity_magnitude",
+    "read_order",
     "read_patterns",
     "sequential",
     "simultaneous",
+    "teacher_pair",
     "what_where",
 ]

@@ -34,7 +34,7 @@ def flag(field: str, value: Any) -> bool:
     return bool(value)
 
 
-def kinds(function: str, **arguments: tuple[Any, Any]) -> None:
+def kinds(function: str, /, **arguments: tuple[Any, Any]) -> None:
     """Each of a function's arguments, as (value, the type that it must have)."""
     for name, (value, kind) in arguments.items():
         if not isinstance(value, kind):

@@ -1,11 +1,35 @@
 """What is taught, and when."""
 
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 from curricula import checks
 from curricula.checks import InputError
+from curricula.orders import trials_of
+
+
+class _Default(int):
+    """A number that can be told from the same one when it is given."""
+
+
+_USUAL = _Default(300)
+_EXCLUDED = {
+    "order": ("mixture", "switch", "adaptive", "frequencies", "rehearse", "interleave", "arity"),
+    "adaptive": ("mixture", "switch", "rehearse", "arity"),
+    "mixture": ("rehearse", "arity"),
+    "switch": ("rehearse", "arity"),
+}
+_LONG = ("order", "frequencies", "loss_weights")
+
+
+def _per_pattern(field: str, values: Any) -> str | tuple[float, ...] | None:
+    if isinstance(values, str | None):
+        return values
+    if isinstance(values, Mapping | set) or not isinstance(values, Iterable):
+        raise InputError(f"{field} must list a number for each pattern, or name an attribute of the environment")
+    return tuple(checks.number(field, each) for each in values)
 
 
 def _indices(field: str, values: Any) -> tuple[int, ...] | None:
@@ -50,8 +74,9 @@ def _parts(field: str, parts: Any) -> tuple[Units | Connections, ...]:
 
 @dataclass(frozen=True)
 class Phase:
-    """A stretch of teaching. `tasks=None` teaches them all.
+    """A stretch of teaching. `tasks=None` teaches them all. It lasts 300 `epochs`, unless they or `trials` are given.
 
+    `trials` counts presentations. Given both, the phase ends with whichever comes first.
     `until_sse` ends the phase, for each network on its own, once its tasks' summed SSE is that low, and
     `until_accuracy` once their mean accuracy is that high. With both, it needs both. `epochs` is then the cap.
     `arity` is the most tasks cued at once.
@@ -60,11 +85,25 @@ class Phase:
     sample through the phase, or draws a new one every epoch if `resample` is set.
     `learning` overrides settings of the rule. `freeze` holds weights still during this phase.
     `lesion` removes units or connections for good, and `add_units` widens the last hidden layer, as the phase starts.
+
+    These schedule single trials:
+    `tasks` as a mapping, such as `{"what": 0.7, "where": 0.3}`, is a `mixture`: each trial's task is drawn.
+    `switch` is the chance that a trial's task differs from the last one's.
+    `adaptive` gives each epoch to the network's worst task, by "sse" (or `True`), "aae" or "accuracy".
+    `order` lists an epoch's trials, each an item or a (task, item) pair, or names one of the environment's `orders`.
+    `frequencies` says how often each pattern is shown, relative to the others, and `loss_weights` how much its error
+    counts. Each is a number for every pattern, or the name of one of the environment's `attributes`.
+    `sluggish` is the share of the last trial's cue that lingers in the next. The cue is the control units, or else the
+    inputs that `cues` names.
+
+    >>> Phase({"what": 0.7, "where": 0.3}, trials=1000, switch=0.1)
+    Phase({'what': 0.7, 'where': 0.3}, trials=1000, switch=0.1)
     """
 
-    tasks: Sequence[str] | None = None
-    epochs: int = 300
+    tasks: Sequence[str] | Mapping[str, float] | None = None
+    epochs: int = _USUAL
     _: KW_ONLY
+    trials: int | None = None
     until_sse: float | None = None
     until_accuracy: float | None = None
     arity: int | None = None
@@ -76,12 +115,25 @@ class Phase:
     freeze: Sequence[Units | Connections] = ()
     lesion: Sequence[Units | Connections] = ()
     add_units: int = 0
+    mixture: tuple[float, ...] | None = None
+    switch: float | None = None
+    adaptive: bool | str = False
+    order: Any = None
+    frequencies: Any = None
+    loss_weights: Any = None
+    sluggish: float = 0.0
+    cues: Sequence[str | int] = ()
 
     def __post_init__(self) -> None:
+        self._settle_schedule()
+        trials = None if self.trials is None else checks.integer("trials", self.trials)
         checks.settle(
             self,
             tasks=None if self.tasks is None else checks.names("tasks", self.tasks),
-            epochs=checks.integer("epochs", self.epochs),
+            epochs=(int(_USUAL) if trials is None else trials)
+            if self.epochs is _USUAL
+            else checks.integer("epochs", self.epochs),
+            trials=trials,
             until_sse=None if self.until_sse is None else checks.number("until_sse", self.until_sse),
             until_accuracy=self.until_accuracy and checks.number("until_accuracy", self.until_accuracy, 0, 1),
             arity=None if self.arity is None else checks.integer("arity", self.arity, 1),
@@ -94,12 +146,42 @@ class Phase:
             lesion=_parts("lesion", self.lesion),
             add_units=checks.integer("add_units", self.add_units),
         )
+        checks.settle(self, epochs=self.epochs * (trials != 0))
         if self.tasks == ():
             raise InputError("tasks is empty: a phase must teach something")
         if self.rehearse and (self.tasks is None or set(self.rehearse) & set(self.tasks)):
             raise InputError("rehearse must name tasks that the phase's own tasks leave out")
         if (self.share != 1 or self.resample) and not self.rehearse:
             raise InputError("share and resample need rehearse, which names the tasks to rehearse")
+
+    def _settle_schedule(self) -> None:
+        if isinstance(self.tasks, Mapping):
+            shares = {task: checks.number(f"the share of {task!r}", each) for task, each in self.tasks.items()}
+            taught = {task: each / sum(shares.values()) for task, each in shares.items() if each}
+            checks.settle(self, tasks=tuple(taught), mixture=tuple(taught.values()))
+        if self.mixture is not None and len(self.mixture) != len(checks.names("tasks", self.tasks or ())):
+            raise InputError('give a mixture as tasks = {"what": 0.7, "where": 0.3}')
+        adaptive = self.adaptive if isinstance(self.adaptive, str) else checks.flag("adaptive", self.adaptive) and "sse"
+        cues = self.cues if isinstance(self.cues, Iterable) and not isinstance(self.cues, str) else [self.cues]
+        checks.settle(
+            self,
+            switch=None if self.switch is None else checks.number("switch", self.switch, 0, 1),
+            adaptive=adaptive and checks.one_of("measure for adaptive", adaptive, ("sse", "aae", "accuracy")),
+            order=self.order if isinstance(self.order, str | None) else trials_of("order", self.order),
+            frequencies=_per_pattern("frequencies", self.frequencies),
+            loss_weights=_per_pattern("loss_weights", self.loss_weights),
+            sluggish=checks.number("sluggish", self.sluggish, below=1),
+            cues=tuple(each if isinstance(each, str) else checks.integer("cues", each) for each in cues),
+        )
+        for name, others in _EXCLUDED.items():
+            given = (each for each in (name, *others) if getattr(self, each) is not Phase.__dict__[each])
+            if len(both := [each for each in given if getattr(self, each) != ()]) > 1 and both[0] == name:
+                raise InputError(f"{name} and {both[1]} cannot both decide what a phase presents")
+
+    @property
+    def draws_tasks(self) -> bool:
+        """Whether each trial has one task, which is drawn or chosen for it."""
+        return self.mixture is not None or self.switch is not None or bool(self.adaptive)
 
     @property
     def has_criterion(self) -> bool:
@@ -108,8 +190,13 @@ class Phase:
 
     def __repr__(self) -> str:
         given = [each.name for each in fields(self)[2:] if getattr(self, each.name) != each.default]
-        options = "".join(f", {name}={getattr(self, name)!r}" for name in given)
-        return f"Phase({self.tasks and list(self.tasks)}, {self.epochs}{options})"
+        options = "".join(
+            f", {name}={reprlib.repr(getattr(self, name)) if name in _LONG else repr(getattr(self, name))}"
+            for name in given
+            if name != "mixture"
+        )
+        tasks = dict(zip(self.tasks or (), self.mixture)) if self.mixture else self.tasks and list(self.tasks)
+        return f"Phase({tasks}{f', {self.epochs}' * (self.epochs != self.trials)}{options})"
 
 
 @dataclass(frozen=True)

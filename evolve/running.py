@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from curricula import Environment, checks
+from curricula import Drawn, Environment, checks
+from curricula.environments.drawn import as_environment
 from evolve import champions, plots
 from evolve.checkpoints import Checkpoint
 from evolve.generations import Generation, Runs, State
@@ -70,7 +71,7 @@ def bytes_per_run(env: Environment, search: Search) -> int:
 
 
 def run(
-    env: Environment,
+    env: Environment | Drawn,
     search: Search | None = None,
     *,
     replications: int = 1,
@@ -85,6 +86,7 @@ def run(
     `progress` is called with the count of generations that have lived.
     """
     search = Search() if search is None else search
+    env = as_environment(env)
     checks.kinds("evolve.run", env=(env, Environment), search=(search, Search), progress=(progress or print, Callable))
     check_memory(checks.integer("replications", replications, 1) * bytes_per_run(env, search), "lower population")
     seed = checks.integer("seed", seed, 0, 2**128)

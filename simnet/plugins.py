@@ -52,6 +52,8 @@ FITNESSES = Registry[Code]("fitness")
 def environment(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Register a function that returns an environment, for `name = "NAME"` in a study file. Its arguments are keys.
 
+    If one of them is `rng`, each replication draws its own: see `curricula.Drawn`.
+
     >>> @environment
     ... def parity(bits: int = 4):
     ...     patterns = [[i >> bit & 1 for bit in range(bits)] for i in range(2**bits)]
@@ -100,6 +102,7 @@ for _each in (
     curricula.what_where,
     curricula.cued_what_where,
     curricula.dimensions,
+    curricula.teacher_pair,
     curricula.parity_magnitude,
     curricula.image_routing,
 ):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from curricula import Curriculum, Environment, Phase, checks
+from curricula import Curriculum, Drawn, Environment, Phase, checks
+from curricula.environments.drawn import as_environment
 from simnet import engines
 from simnet.engines.costs import bytes_per_network, check_memory
 from simnet.learning import defaults, starting
@@ -22,7 +23,7 @@ _DEFAULT_RULE = Backprop()
 
 
 def train(
-    env: Environment,
+    env: Environment | Drawn,
     architecture: BaseArchitecture,
     curriculum: Curriculum | Sequence[Phase],
     *,
@@ -32,6 +33,7 @@ def train(
     first: int = 0,
     workers: int | None = None,
     record_every: float | None = 1,
+    record_trials: int | None = None,
     weights: Networks | Sequence[tuple[np.ndarray, np.ndarray]] | None = None,
     keep_weights: bool = False,
     measures: Sequence[Any] = (),
@@ -42,13 +44,16 @@ def train(
     """Train `replications` networks: one by default, or as many as `weights` holds.
 
     Replication k depends on `seed` and k alone, and `first` is the k to start from.
+    `env` may be a `curricula.Drawn`, or a function of `rng`, to give each replication its own.
     `record_every` is in epochs, and `None` records the ends of phases only. The PyTorch engine takes fractions.
+    `record_trials` also records after every so many trials, or as the batch ends in which that count falls.
     `weights` goes on from an earlier `run.weights` or from loaded networks, with their scales and lesions.
     `keep_weights` keeps the weights at every record, which spares `diagnose(run, along=True)` a replay.
     `measures` names plug-ins to take at every record, beside the standard ones.
     `engine` is "numba" or "torch", and by default is chosen to suit the work. `device` is "cpu" or "cuda".
     `progress` is called now and then with the count of networks that have finished.
     """
+    env = as_environment(env)
     checks.kinds(
         "simnet.train",
         env=(env, Environment),
@@ -58,16 +63,20 @@ def train(
     )
     curriculum = curriculum if isinstance(curriculum, Curriculum) else Curriculum(curriculum)
     record_every = None if record_every is None else checks.number("record_every", record_every, 1e-4)
-    cohort = Cohort(architecture, curriculum, rule, np.zeros(0, np.uint64), record_every, keep_weights)
+    record_trials = None if record_trials is None else checks.integer("record_trials", record_trials, 1)
+    cohort = Cohort(
+        architecture, curriculum, rule, np.zeros(0, np.uint64), record_every, keep_weights, record_trials=record_trials
+    )
     env, start = defaults.scaled(env, architecture, rule), None
     engine = engines.choose(cohort, engine, device, env)
     if weights is not None:
         env, start = starting.start_from(weights, env, cohort, device)
     count = checks.integer("replications", (len(start) if start else 1) if replications is None else replications, 1)
-    check_memory(count * bytes_per_network(env, cohort), "lower replications, or raise record_every")
     phases, settled = defaults.with_rates(env, architecture, curriculum, rule)
+    cohort = replace(cohort, curriculum=phases, rule=settled)
+    check_memory(count * bytes_per_network(env, cohort), "lower replications, or raise record_every")
     keys = streams.keys(seed, np.arange(count) + checks.integer("first", first))
-    cohort = replace(cohort, curriculum=phases, rule=settled, keys=keys, measures=own_measures(measures))
+    cohort = replace(cohort, keys=keys, measures=own_measures(measures))
     cohort = starting.going_on(env, cohort, start) if start else cohort
     outcome = engines.train(env, [cohort], engine, workers, device, progress)
     return Run(env, cohort, outcome, engine, device, first, workers, (curriculum, rule))

@@ -52,12 +52,14 @@ def new(
     from curricula import InputError, checks
 
     origin = catalogue.builtin()[checks.one_of("study", source, catalogue.builtin())] if source else catalogue.TEMPLATE
-    try:
-        with file.open("xb") as target:
-            target.write(origin.read_bytes())
-    except FileExistsError:
-        raise InputError(f"{file} already exists: choose another name") from None
-    print(f"Wrote {file}. Run it with: simnet run {file}")
+    copies = {file: origin} | {file.with_suffix(".py"): each for each in catalogue.plugins_of(origin)}
+    for taken in filter(Path.exists, copies):
+        raise InputError(f"{taken} already exists: choose another name")
+    for copy, original in copies.items():
+        with copy.open("xb") as target:
+            target.write(original.read_bytes())
+    command = " --plugin ".join(map(str, copies))
+    print(f"Wrote {' and '.join(map(str, copies))}. Run it with: simnet run {command}")
 
 
 @app.command()

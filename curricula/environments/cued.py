@@ -18,7 +18,7 @@ class CuedEnvironment(Environment):
 
     A context is a feasible multitask: tasks that share neither a feature nor a response group (the paper's
     equation 2). Groups that no active task uses are taught silence (equation 3). `tasks` keeps only some routes, and
-    `max_arity` only contexts of so many tasks.
+    `max_arity` only contexts of so many tasks. The other options are those of `Environment`.
     """
 
     cued = True
@@ -33,6 +33,9 @@ class CuedEnvironment(Environment):
         max_arity: int | None = None,
         test: "CuedEnvironment | None" = None,
         measured: int | None = None,
+        scored: Any = None,
+        attributes: Mapping[str, Any] | None = None,
+        orders: Mapping[str, Any] | None = None,
     ) -> None:
         self.inputs, self.input_names = checks.matrix("inputs", inputs), column_names(inputs)
         self.input_shape = np.shape(inputs)[1:] or (1,)
@@ -60,6 +63,7 @@ class CuedEnvironment(Environment):
         for row, context in zip(self.routes, self.contexts):
             for task in context:
                 row[responses.index(self.group_of[task])] = list(self.features).index(self.feature_of[task])
+        self._annotate(scored, attributes, orders)
         self._finish(test, measured)
 
     def _stack_features(self) -> np.ndarray:
@@ -93,7 +97,7 @@ class CuedEnvironment(Environment):
 
     def scores(self, held_out: bool = False) -> list[Score]:
         """One per context, over all outputs, so that a failure to keep silent counts."""
-        rows = np.arange(len(self.split(held_out)))[: self.measured]
+        rows = self.rows(self.tasks[0], held_out)
         return [Score("+".join(tasks), i, rows, slice(0, self.n_outputs)) for i, tasks in enumerate(self.contexts)]
 
 

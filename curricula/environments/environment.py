@@ -1,17 +1,22 @@
 """Stimuli, their features, and the response groups that tasks map them to."""
 
 import copy
+import fnmatch
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from curricula import checks, coding
 from curricula.checks import InputError
 from curricula.coding import Scale
+from curricula.orders import trials_of
+
+if TYPE_CHECKING:
+    from curricula.environments.drawn import Drawn
 
 
 class Score(NamedTuple):
@@ -31,6 +36,9 @@ class Environment:
     `outputs` maps a task to a response group. Tasks with different items may share one.
     `test` holds held-out patterns for the same tasks.
     `measured` keeps measures and diagnostics to the first so many patterns, here and in `test`.
+    `scored`, a boolean mask, leaves the other patterns out of the measures, although they are taught.
+    `attributes` maps a name to a value for each pattern, which networks never see: its `name`, a frequency, a class.
+    `orders` maps a name to a list of trials, for a phase's `order`.
 
     `inputs` and `targets` keep their own units. Networks see `stimuli`, and learn what is `wanted`: see `scaled`.
     """
@@ -38,6 +46,8 @@ class Environment:
     cued = False
     input_names: tuple[str, ...] = ()
     """What each input unit stands for, if the patterns came from a table."""
+    source: "Drawn | None" = None
+    """If each network draws its own environment, what from. This one is then a fixed draw, which sets the scales."""
 
     def __init__(
         self,
@@ -48,6 +58,9 @@ class Environment:
         outputs: Mapping[str, str] | None = None,
         test: "Environment | None" = None,
         measured: int | None = None,
+        scored: Any = None,
+        attributes: Mapping[str, Any] | None = None,
+        orders: Mapping[str, Any] | None = None,
     ) -> None:
         self.inputs, self.input_names = checks.matrix("inputs", inputs), column_names(inputs)
         self.input_shape = np.shape(inputs)[1:] or (1,)
@@ -57,7 +70,7 @@ class Environment:
         self.tasks = tuple(self.targets)
         for task in (*(items or {}), *(outputs or {})):
             checks.one_of("task", task, self.tasks)
-        self.items = {task: self._rows_of(task, (items or {}).get(task)) for task in self.tasks}
+        self.items = {task: self._rows_of(f"items[{task!r}]", (items or {}).get(task)) for task in self.tasks}
         self.group_of = {task: (outputs or {}).get(task, task) for task in self.tasks}
         self.groups = self._lay_out_groups()
         self.contexts: tuple[tuple[str, ...], ...] = (self.tasks,)
@@ -65,6 +78,7 @@ class Environment:
         # `answers[pattern, routes[context, r]]` is the r-th stretch of the target, and route -1 is silence.
         self.routes = np.zeros((1, 1), np.int64)
         self.answers = self._merge_targets()[:, None]
+        self._annotate(scored, attributes, orders)
         self._finish(test, measured)
 
     def _encode(self, field: str, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -83,11 +97,19 @@ class Environment:
             encoded[name] = checks.matrix(place, values, len(self))
         return encoded
 
-    def _rows_of(self, task: str, rows: Any) -> np.ndarray:
+    def _rows_of(self, field: str, rows: Any) -> np.ndarray:
         mask = np.ones(len(self), bool) if rows is None else np.array(rows)
         if mask.dtype != bool or mask.shape != (len(self),) or not mask.any():
-            raise InputError(f"items[{task!r}] must be {len(self)} true/false values, at least one of them true")
+            raise InputError(f"{field} must be {len(self)} true/false values, at least one of them true")
         return mask
+
+    def _annotate(self, scored: Any, attributes: Mapping[str, Any] | None, orders: Mapping[str, Any] | None) -> None:
+        checks.kinds("curricula.Environment", attributes=(attributes, Mapping | None), orders=(orders, Mapping | None))
+        self.scored = self._rows_of("scored", scored)
+        self.attributes = {name: np.array(values) for name, values in (attributes or {}).items()}
+        for name in (name for name, values in self.attributes.items() if values.shape[:1] != (len(self),)):
+            raise InputError(f"attributes[{name!r}] must have a value for each of the {len(self)} patterns")
+        self.orders = {name: trials_of(f"orders[{name!r}]", each) for name, each in (orders or {}).items()}
 
     def _lay_out_groups(self) -> dict[str, slice]:
         groups: dict[str, slice] = {}
@@ -126,7 +148,8 @@ class Environment:
         for held_out in self.splits:
             for score in self.scores(held_out):
                 if not len(score.rows):
-                    raise InputError(f"measured={measured} leaves task {score.name!r} without a pattern")
+                    cause = f"measured={measured}" if self.split(held_out).scored.all() else "scored"
+                    raise InputError(f"{cause} leaves task {score.name!r} without a pattern")
 
     def _code_targets(self, scale: bool | None, squashed: bool) -> tuple[np.ndarray, Scale]:
         """Which outputs are 0/1, and every output's scale."""
@@ -206,8 +229,43 @@ class Environment:
         return cells
 
     def scores(self, held_out: bool = False) -> list[Score]:
-        items = self.split(held_out).items
-        return [Score(task, 0, np.flatnonzero(items[task][: self.measured]), self.columns(task)) for task in self.tasks]
+        """One per task."""
+        return [Score(task, 0, self.rows(task, held_out), self.columns(task)) for task in self.tasks]
+
+    def rows(self, task: str, held_out: bool = False) -> np.ndarray:
+        """The patterns on which a task is measured."""
+        part = self.split(held_out)
+        return np.flatnonzero((part.items[task] & part.scored)[: self.measured])
+
+    def per_pattern(self, field: str, values: str | Sequence[float]) -> np.ndarray:
+        """A number of at least 0 for each pattern, from a list or from the name of an attribute."""
+        if isinstance(values, str):
+            field, values = f"{field} {values!r}", self.attributes[checks.one_of("attribute", values, self.attributes)]  # type: ignore[assignment]
+        array = np.asarray(values)
+        if (
+            array.shape != (len(self),)
+            or array.dtype.kind not in "biuf"
+            or not 0 <= array.min() <= array.max() < np.inf
+        ):
+            raise InputError(f"{field} must be {len(self)} numbers of at least 0, one for each pattern")
+        return array.astype(float)
+
+    def input_units(self, field: str, wanted: Sequence[str | int]) -> tuple[int, ...]:
+        """Input units by index, or by the name or the `*` pattern of their column."""
+        columns = [name.partition("=")[0].partition("[")[0].casefold() for name in self.input_names]
+        found: set[int] = set()
+        for each in wanted:
+            if not isinstance(each, str):
+                found.add(checks.integer(field, each, 0, self.n_inputs - 1))
+            elif own := {i for i, name in enumerate(columns) if fnmatch.fnmatchcase(name, each.casefold())}:
+                found |= own
+            else:
+                raise checks.unknown(f"input in {field}", each, dict.fromkeys(columns))
+        return tuple(sorted(found))
+
+    def drawn(self, key: int) -> "Environment":
+        """That of the network with this key, on the same scales. Without a `source`, it is this one."""
+        return self.source.draw_like(self, int(key)) if self.source else self
 
     def crossed(self, first: str, second: str, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Stimuli (draw, 2, 2, input) that cross two values of each feature, with other features held still.
@@ -288,6 +346,9 @@ class Environment:
         answers = [] if np.may_share_memory(self.inputs, self.answers) else [self.answers]
         for array in (self.inputs, *answers, *self.items.values()):
             digest.update(np.ascontiguousarray(array).data)
+        if self.source or self.attributes or self.orders or not self.scored.all():
+            attributes = {name: each.tolist() for name, each in self.attributes.items()}
+            digest.update(repr((self.source, attributes, self.orders, self.scored.tobytes())).encode())
         return digest.hexdigest()
 
 

@@ -49,3 +49,38 @@ def dimensions(
     features = {f"s{i + 1}": grid[:, i] for i in range(stimulus)}
     responses = [f"r{j + 1}" for j in range(checks.integer("response", response, 1, 64))]
     return CuedEnvironment(grid, features, responses, tasks=tasks, max_arity=max_arity)
+
+
+def teacher_pair(
+    rng: np.random.Generator,
+    similarity: float = 0.5,
+    inputs: int = 20,
+    hidden: int = 2,
+    patterns: int = 100,
+    shared_outputs: bool = False,
+) -> Environment:
+    """The tasks `a` and `b`, each the answers of a random tanh network, after Lee, Goldt and Saxe (2021).
+
+    Inputs are standard normal. Each task has so many `patterns` of its own, and as many held out. Each of a teacher's
+    `hidden` units has weights of length 1, whose cosine with those of the other teacher's unit is the `similarity`.
+    The two have the same readout. Give it to `Drawn`, so that each replication has teachers of its own.
+
+    >>> teacher_pair(np.random.default_rng(0), similarity=0.9)
+    Environment(200 patterns, 20 inputs, tasks ['a', 'b'])
+    """
+    hidden, patterns = checks.integer("hidden", hidden, 1), checks.integer("patterns", patterns, 1, MAX_STIMULI)
+    similarity, inputs = (
+        checks.number("similarity", similarity, -1, 1),
+        checks.integer("inputs", inputs, 2 * hidden, 10_000),
+    )
+    first, apart = np.hsplit(np.linalg.qr(rng.normal(size=(inputs, 2 * hidden)))[0], 2)
+    teachers = {"a": first, "b": similarity * first + np.sqrt(1 - similarity**2) * apart}
+    readout, own = rng.choice([-1.0, 1.0], hidden) / np.sqrt(hidden), np.arange(2 * patterns) < patterns
+    outputs = dict.fromkeys(teachers, "answer") if checks.flag("shared_outputs", shared_outputs) else None
+
+    def sample(test: Environment | None) -> Environment:
+        x = rng.standard_normal((2 * patterns, inputs), np.float32)
+        targets = {task: np.tanh(x @ weights) @ readout for task, weights in teachers.items()}
+        return Environment(x, targets, items={"a": own, "b": ~own}, outputs=outputs, test=test)
+
+    return sample(sample(None))

@@ -11,7 +11,7 @@ from curricula import checks, coding
 from curricula.checks import InputError
 from curricula.environments.environment import Environment
 from curricula.files.formats import read_sheet
-from curricula.files.sheets import Sheet, bare, fold, number, written
+from curricula.files.sheets import Sheet, bare
 
 _INDEX = re.compile(r"index|level_\d|unnamed: \d+|id|x|rownames|row")
 Block = tuple[Sheet, tuple[str, ...], np.ndarray, bool]
@@ -26,6 +26,7 @@ def read_patterns(
     labels: str | int | Sequence[str | int] = (),
     numbers: str | int | Sequence[str | int] = (),
     test: Any = None,
+    attributes: str | Sequence[str] = (),
 ) -> Environment:
     """Read a text table, a spreadsheet, `.npy`, `.npz`, `.mat` or a DataFrame.
 
@@ -35,13 +36,15 @@ def read_patterns(
     outputs. A column of words, named in full, becomes one-hot. So does one in `labels`, whose text is kept as it
     stands. A task of one column of codes must be in `labels` or in `numbers`.
     `test` is a table of held-out patterns, or picks their rows, as in `{"split": "test"}`.
+    `attributes` are further columns, such as `name` or a frequency, that the networks never see.
     """
     if not isinstance(tasks, Mapping) or not tasks or not (columns := _columns("inputs", inputs)):
         raise InputError("inputs must name columns, and tasks must map at least one task to its columns")
     specs = {name: _task(name, spec, source, test) for name, spec in tasks.items()}
     if len({spec["test"] is None for spec in specs.values()}) > 1:
         raise InputError("test must be given for every task, or for none")
-    return _Tables(columns, specs, _columns("labels", labels), _columns("numbers", numbers)).environment()
+    tables = _Tables(columns, specs, _columns("labels", labels), _columns("numbers", numbers))
+    return tables.environment(checks.names("attributes", attributes))
 
 
 def _columns(field: str, value: Any) -> tuple[str, ...]:
@@ -58,6 +61,11 @@ def _task(name: str, given: Any, source: Any, test: Any) -> dict[str, Any]:
     return spec | {"columns": _columns(f"the columns of task {name!r}", spec["columns"])}
 
 
+def _attribute(name: str, sheet: Sheet, rows: np.ndarray) -> np.ndarray:
+    column = next(iter(sheet.select([name]).values()))
+    return sheet.labels(column, rows, True, {}) if sheet.words(column, rows) else sheet.numbers(column, rows, True)
+
+
 class _Tables:
     """All the tables of one environment, stacked, so that a label gets the same unit in each."""
 
@@ -68,12 +76,17 @@ class _Tables:
         self.labels, self.numbers = self._declared(labels), self._declared(numbers)
         for name, spec in specs.items():
             sheet, test = self._sheet(spec["file"]), spec["test"]
-            own, held = self._pick(sheet, spec["rows"]), isinstance(test, Mapping) and self._pick(sheet, test)
+            own, held = (
+                sheet.pick(spec["rows"], self.labels),
+                isinstance(test, Mapping) and sheet.pick(test, self.labels),
+            )
             self._assign(name, False, sheet, own > held)
             if isinstance(test, Mapping):
                 self._assign(name, True, sheet, own & held)
             elif test is not None:
-                self._assign(name, True, self._sheet(test), self._pick(self._sheet(test), spec["rows"], every=False))
+                self._assign(
+                    name, True, self._sheet(test), self._sheet(test).pick(spec["rows"], self.labels, every=False)
+                )
 
     def _sheet(self, source: Any) -> Sheet:
         if (key := id(source) if hasattr(source, "columns") else str(source)) not in self.sheets:
@@ -88,25 +101,6 @@ class _Tables:
         sheets = [self._sheet(spec["file"]) for spec in self.specs.values()]
         return {name for c in columns for name in max(sheets, key=lambda s: bare(c) in s.names).select([c])}
 
-    def _pick(self, sheet: Sheet, wanted: Mapping[str, Any], every: bool = True) -> np.ndarray:
-        """The rows with these values. With `every`, a value that no row has is taken for a slip."""
-        everything = np.ones(len(sheet.table), bool)
-        keep = everything.copy()
-        for given, values in wanted.items():
-            name, column = next(iter(sheet.select([given]).items()))
-            exact = name in self.labels
-            cells, codes = np.unique(sheet.labels(column, everything, exact, {}), return_inverse=True)
-            values = list(map(written, values if isinstance(values, list | tuple) else [values]))
-            hits = np.array(
-                [[c == v or (not exact and (c == fold(v) or number(c) == number(v))) for c in cells] for v in values]
-            )
-            if every and not hits.any(1).all():
-                raise checks.unknown(
-                    f"value in column {given!r} of {sheet.source}", values[hits.any(1).argmin()], cells
-                )
-            keep &= np.take(hits.any(0), codes)
-        return keep
-
     def _assign(self, task: str, held_out: bool, sheet: Sheet, rows: np.ndarray) -> None:
         if not rows.any():
             raise InputError(f"{sheet.source}: no {'held-out' if held_out else 'training'} row fits task {task!r}")
@@ -120,7 +114,7 @@ class _Tables:
                 raise InputError(f"{sheet.source}: inputs also matches {name!r}, {what}: narrow the pattern")
         self.rows[held_out, sheet][task] = rows
 
-    def environment(self) -> Environment:
+    def environment(self, attributes: Sequence[str]) -> Environment:
         used = {place: np.any(list(tasks.values()), 0) for place, tasks in self.rows.items()}
         held_out = np.concatenate([np.full(rows.sum(), held) for (held, _), rows in used.items()])
         inputs, input_names = self._encode([(sheet, self.inputs, rows, held) for (held, sheet), rows in used.items()])
@@ -135,13 +129,16 @@ class _Tables:
                 labels[name], targets[name] = units, np.zeros((len(inputs), len(units)), np.float32)
                 targets[name][items[name]] = part
 
-        def build(rows: Any, test: Environment | None) -> Environment:
+        trained = [(sheet, rows) for (held, sheet), rows in used.items() if not held]
+        known = {name: np.concatenate([_attribute(name, *each) for each in trained]) for name in attributes}
+
+        def build(rows: Any, test: Environment | None, attributes: dict[str, np.ndarray]) -> Environment:
             chosen, masks = ({name: each[name][rows] for name in self.specs} for each in (targets, items))
-            env = Environment(inputs[rows], chosen, items=masks, outputs=outputs, test=test)
+            env = Environment(inputs[rows], chosen, items=masks, outputs=outputs, test=test, attributes=attributes)
             env.labels, env.input_names = labels, input_names
             return env
 
-        return build(~held_out, build(held_out, None)) if held_out.any() else build(slice(None), None)
+        return build(~held_out, build(held_out, None, {}), known) if held_out.any() else build(slice(None), None, known)
 
     def _groups(self, items: dict[str, np.ndarray], held_out: np.ndarray) -> dict[str, str]:
         """A task shares the outputs of an earlier one with the same columns and other training patterns."""

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,26 @@ class Sheet:
             if twice := [i for i in places if found.setdefault(self.names[i], i) != i]:
                 raise InputError(f"{self.source}: two columns are named {self.names[twice[0]]!r}")
         return found
+
+    def pick(self, wanted: Mapping[str, Any], labels: Collection[str] = (), every: bool = True) -> np.ndarray:
+        """The rows with these values. With `every`, a value that no row has is taken for a slip.
+
+        The columns in `labels` are matched as they stand.
+        """
+        everything = np.ones(len(self.table), bool)
+        keep = everything.copy()
+        for given, values in wanted.items():
+            name, column = next(iter(self.select([given]).items()))
+            exact = name in labels
+            cells, codes = np.unique(self.labels(column, everything, exact, {}), return_inverse=True)
+            values = list(map(written, values if isinstance(values, list | tuple) else [values]))
+            hits = np.array(
+                [[c == v or (not exact and (c == fold(v) or number(c) == number(v))) for c in cells] for v in values]
+            )
+            if every and not hits.any(1).all():
+                raise checks.unknown(f"value in column {given!r} of {self.source}", values[hits.any(1).argmin()], cells)
+            keep &= np.take(hits.any(0), codes)
+        return keep
 
     def _read(self, column: int, rows: np.ndarray, fault: Callable[[str], str], value: Callable[[str], Any]) -> Any:
         """Each row's `value`, unless its cell is a hole or has a `fault`."""

@@ -13,6 +13,18 @@ from simnet.diagnostics.activity import (
 from simnet.diagnostics.capacity import predicted_capacity, shared_representations
 from simnet.diagnostics.case import Case
 from simnet.diagnostics.catalogue import NAMES
+from simnet.diagnostics.geometry import (
+    cka,
+    dimensionality,
+    distances,
+    fractional_task_variance,
+    model_fit,
+    model_matrix,
+    principal_angles,
+    scaling,
+    task_variance,
+)
+from simnet.diagnostics.plots import plot_dendrogram, plot_distances, plot_scaling
 from simnet.diagnostics.table import Diagnostics, diagnose
 from simnet.diagnostics.transfer import backward_transfer, forgetting, forward_transfer, savings
 
@@ -22,17 +34,29 @@ __all__ = [
     "Diagnostics",
     "Encoding",
     "backward_transfer",
+    "cka",
     "crossed_fit",
     "crosstalk",
     "diagnose",
+    "dimensionality",
+    "distances",
     "effects",
     "encoding",
     "forgetting",
     "forward_transfer",
+    "fractional_task_variance",
     "hidden_variance",
     "interaction_magnitude",
+    "model_fit",
+    "model_matrix",
+    "plot_dendrogram",
+    "plot_distances",
+    "plot_scaling",
     "predicted_capacity",
+    "principal_angles",
     "savings",
+    "scaling",
     "shared_representations",
     "signal_degradation",
+    "task_variance",
 ]

@@ -21,7 +21,8 @@ class Encoding(NamedTuple):
     """The share of the variance within contexts that the fit explains."""
 
 
-def _floats(field: str, values: Any, axes: int) -> np.ndarray:
+def floats(field: str, values: Any, axes: int) -> np.ndarray:
+    """An array of numbers with at least so many axes."""
     array = np.asarray(values)
     if array.ndim < axes or array.dtype.kind not in "biuf":
         raise InputError(f"{field} must be an array of numbers with at least {axes} axes, not of shape {array.shape}")
@@ -46,7 +47,7 @@ def encoding(activity: Any, features: Mapping[str, Any], contexts: Any = None) -
 
     `activity` is (..., trial, unit). `features` and `contexts` give one label per trial.
     """
-    activity = _floats("activity", activity, 2)
+    activity = floats("activity", activity, 2)
     trials = activity.shape[-2]
     labels = {"contexts": np.zeros(trials, int) if contexts is None else contexts, **features}
     for name, values in labels.items():
@@ -70,7 +71,7 @@ def encoding(activity: Any, features: Mapping[str, Any], contexts: Any = None) -
 
 def effects(crossed: Any) -> np.ndarray:
     """(..., draw, 3, unit): each feature's `β = s·h / 2` with `s = ±1`, and then their interaction."""
-    crossed = _floats("crossed activity", crossed, 4)
+    crossed = floats("crossed activity", crossed, 4)
     if crossed.shape[-3:-1] != (2, 2):
         raise InputError(f"crossed activity must have the shape (..., draw, 2, 2, unit), not {crossed.shape}")
     return _CONTRASTS @ crossed.reshape(*crossed.shape[:-3], 4, -1)
@@ -95,7 +96,7 @@ def interaction_magnitude(crossed: Any, crossed_elsewhere: Any) -> np.ndarray:
 
 def hidden_variance(activity: Any) -> np.ndarray:
     """V_H: the summed variance of (..., trial, unit)."""
-    activity = _floats("activity", activity, 2)
+    activity = floats("activity", activity, 2)
     return squares(activity - activity.mean(-2, keepdims=True)).mean(-1)
 
 
@@ -105,7 +106,7 @@ def signal_degradation(drive: Any, on: Any, balanced: bool = False) -> np.ndarra
     `drive` is (..., trial, unit), and `on` (trial, unit) says when a unit should be on. `balanced` weighs the two
     classes equally. Units that are always or never on are left out.
     """
-    drive, on = _floats("drive", drive, 2), np.asarray(on, bool)
+    drive, on = floats("drive", drive, 2), np.asarray(on, bool)
     if on.shape != drive.shape[-2:]:
         raise InputError(f"on has shape {on.shape}, but drive has {drive.shape[-2:]} trials and units")
     varied = on.any(0) & ~on.all(0)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from curricula import Environment
+from curricula import Environment, InputError
 from simnet.learning.rules import Rule
 from simnet.model.base import Activity
 from simnet.model.networks import Networks
+from simnet.results.run import Run
 
 MOST_PAIRS = 45
 """Those of ten features."""
@@ -61,6 +62,7 @@ class Case:
 
     `env` is the environment, and `networks` are the `Networks`. `trained` and `tested` have their `hidden` layers and
     `outputs`, each as (network, context, pattern, unit). `hidden` is short for the commonest of those.
+    At the end of training, `run` is these networks' `Run`, with their `history`, `trials` and `responses`.
     """
 
     probe: Probe
@@ -69,6 +71,16 @@ class Case:
     taught: np.ndarray
     """Which of the environment's scores are being taught."""
     ever_taught: np.ndarray
+    layer: int = -1
+    """The hidden layer that is asked about, as an index from 0."""
+    ended: Run | None = None
+
+    @property
+    def run(self) -> Run:
+        """These networks' own."""
+        if self.ended is None:
+            raise InputError("case.run is known only at the end of training, so this cannot be taken along it")
+        return self.ended
 
     @property
     def env(self) -> Environment:
@@ -97,8 +109,8 @@ class Case:
 
     @property
     def hidden(self) -> np.ndarray:
-        """The last hidden layer on the training patterns, as (network, pattern, unit). Contexts follow one another."""
-        layer = self.trained.hidden[-1]
+        """The hidden `layer` on the training patterns, as (network, pattern, unit). Contexts follow one another."""
+        layer = self.trained.hidden[self.layer]
         return layer.reshape(len(layer), -1, layer.shape[-1])
 
     def task_sse(self, outputs: np.ndarray) -> np.ndarray:
@@ -120,7 +132,9 @@ class Case:
     @cached_property
     def skill(self) -> np.ndarray:
         """(network, task): the share of a constant answer's SSE that a network has removed, from 0 to 1."""
-        constant = self.networks.model.output.constant_sse(self.env)[self.alone if self.env.cued else slice(None)]
+        constant = self.networks.model.output.constant_sse(self.env, self.rule.targets)[
+            self.alone if self.env.cued else slice(None)
+        ]
         sse = self.task_sse(self.trained.outputs[:, sorted(set(self.alone))])
         return (1 - sse / np.where(constant > 0, constant, np.nan)).clip(0, 1)
 

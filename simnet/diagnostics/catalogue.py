@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from simnet.diagnostics import capacity, course, gradients, performance, units
+from simnet.diagnostics import capacity, course, gradients, performance, representations, units
 from simnet.diagnostics.case import Case, Findings
 from simnet.model.measures import OWN_MEASURES, per_network
 from simnet.runtime.registry import Code, Part, Registry
@@ -37,22 +37,32 @@ for _examine, _names in {
 
 OF_A_MOMENT = tuple(DIAGNOSTICS.parts)
 NAMES = (*OF_A_MOMENT, *course.NAMES)
-"""The built-in diagnostics, which are those that "all" stands for."""
-OWN_MEASURES.reserved |= set(NAMES)
+"""Those that "all" stands for. The diagnostics of geometry must be named."""
+for _name, _examine in {
+    "rsa": representations.rsa,
+    "dimensionality": representations.dimensionality,
+    "task_angle": representations.angle,
+    "task_cka": representations.alignment,
+    "task_variance": representations.variance,
+    "variance_selectivity": representations.variance,
+}.items():
+    DIAGNOSTICS.add(Diagnostic(_name, True, _examine))
+OWN_MEASURES.reserved |= {*NAMES, *DIAGNOSTICS.parts}
 
 
-def _users(function: Callable[..., Any]) -> Diagnostic:
-    code = Code.of(function)
+def _users(function: Callable[..., Any], name: str | None = None) -> Diagnostic:
+    code = Code.of(function, name)
     return Diagnostic(code.name, False, lambda case: {code.name: per_network(code, len(case.networks), case)}, code)
 
 
-def diagnostic(function: Callable[..., Any] | None = None) -> Any:
+def diagnostic(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Register `function(case)`, which returns a number for each network, as a diagnostic to ask for by name.
 
-    `case.hidden` is the last hidden layer as (network, pattern, unit). `simnet.diagnostics.Case` has the rest.
+    `case.hidden` is a hidden layer as (network, pattern, unit). `simnet.diagnostics.Case` has the rest.
+    `name` registers it under another name.
 
     >>> @diagnostic
     ... def sparseness(case):
     ...     return (case.hidden < 0.1).mean(axis=(1, 2))
     """
-    return DIAGNOSTICS.decorator(_users, function, {})
+    return DIAGNOSTICS.decorator(_users, function, options)

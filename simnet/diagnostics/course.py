@@ -36,8 +36,8 @@ def _savings(run: Run, taught: np.ndarray) -> np.ndarray | Absent:
     turns = [np.flatnonzero(np.diff(column, prepend=False, append=False))[:4] for column in taught.T]
     if all(len(each) < 4 for each in turns):
         return Absent("no task is taught, dropped and taught again")
-    if run.cohort.record_every != 1:
-        return Absent("savings needs a record of every epoch")
+    if run.cohort.record_every != 1 or run.cohort.record_trials:
+        return Absent("savings needs a record of every epoch, and none between")
     result = np.full((len(run.cohort), taught.shape[1]), np.nan)
     for network in np.flatnonzero(~run.outcome.diverged).tolist():
         own = run.outcome.between(network, network + 1)

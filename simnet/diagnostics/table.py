@@ -1,7 +1,7 @@
 """Every diagnostic that applies to a run, in one call."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,20 +54,24 @@ def diagnose(
     along: bool | Sequence[str] = False,
     epochs: Sequence[float] | None = None,
     draws: int = 100,
+    layer: int = -1,
     workers: int | None = None,
 ) -> Diagnostics:
     """The diagnostics in `names`, or all the built-in ones, of the trained networks.
 
     `along` adds them, or those that it lists, at every record of the run, or at the records of `epochs` only.
     A run that did not keep its weights is replayed for that. `draws` is the count of crossed stimuli.
+    `layer` is the hidden layer whose geometry is taken: 1 is the first, and -1 the last.
     """
     if not isinstance(run, Run):
         advice = "saved networks become one with simnet.train(..., weights=networks) at a rate of 0"
         raise InputError(f"diagnose needs a Run, not {type(run).__name__}: {advice}")
     names = check_names(NAMES if names is None else names)
     probe, outcome = Probe(run.env, checks.integer("draws", draws, 1)), run.outcome
-    workers = threads.resolve_workers(workers)
-    found = _examine(run, probe, names, outcome.weights, outcome.phase[outcome.last], workers)
+    examiner = _Examiner(run, probe, run.networks.layer_index(layer), threads.resolve_workers(workers))
+    found = examiner.examine(
+        names, outcome.weights, outcome.phase[outcome.last], np.arange(len(run.cohort)), ended=True
+    )
     if set(names) & set(course.NAMES):
         found |= {name: value for name, value in course.course(run).items() if name in names}
     arrays = {name: value for name, value in found.items() if not isinstance(value, Absent)}
@@ -78,9 +82,11 @@ def diagnose(
     )
     history = pd.DataFrame({"replication": []})
     if along:
-        history = _along(run, probe, names if along is True else check_names(along, along=True), epochs, workers)
+        history = examiner.along(names if along is True else check_names(along, along=True), epochs)
         if "conflict" in history and run.cohort.record_every == 1 and epochs is None:
-            once = history[history["epoch"] > 0].drop_duplicates(["replication", "epoch"])
+            once = history[(history["epoch"] > 0) & (history["epoch"] % 1 == 0)].drop_duplicates(
+                ["replication", "epoch"]
+            )
             networks["total_conflict"] = (
                 once.groupby("replication")["conflict"].sum().where(pd.Series(~outcome.diverged))
             )
@@ -103,67 +109,82 @@ def check_names(names: Sequence[str], along: bool = False) -> tuple[str, ...]:
     )
 
 
-def _examine(
-    run: Run, probe: Probe, names: Sequence[str], weights: np.ndarray, phases: np.ndarray, workers: int
-) -> Findings:
-    """The diagnostics of some weights, each taken during some phase."""
-    chosen = list(dict.fromkeys(part.examine for name, part in DIAGNOSTICS.parts.items() if name in names))
-    if not chosen or not len(weights):
-        return {}
-    env, order = run.env, np.argsort(phases, kind="stable")
-    ever, cases = np.any([stage.taught for stage in run.stages], axis=0), []
-    patterns = len(env.inputs[: env.measured])
-    if DIAGNOSTICS["r2"].examine in chosen:
-        patterns = max(patterns, 4 * probe.draws * bool(probe.distinct))
-    for phase in np.unique(phases):
-        stage, networks = (
-            run.stages[max(phase, 1)],
-            replace(run.networks, parameters=weights[phases == phase], clocks=None),
-        )
-        cases += [
-            (probe, block, stage.rule, stage.taught, ever) for block in networks.blocks(patterns * len(env.contexts))
-        ]
+@dataclass(frozen=True)
+class _Examiner:
+    run: Run
+    probe: Probe
+    layer: int
+    workers: int
 
-    def work(arguments: tuple) -> Findings:
-        case, found = Case(*arguments), Findings()
-        with np.errstate(invalid="ignore"):
-            for function in chosen:
-                threads.check_stop()
-                found |= function(case)
-        return found
+    def _blocks(self, phases: np.ndarray, networks: np.ndarray, ended: bool, size: int) -> Iterator[np.ndarray]:
+        """Rows that make one case: of one phase and environment, and of neighbouring networks if they have ended."""
+        worlds = networks * bool(self.run.env.source)
+        order = np.lexsort((phases, worlds))
+        breaks = (np.diff(phases[order]) != 0) | (np.diff(worlds[order]) != 0) | (ended & (np.diff(order) != 1))
+        for rows in np.split(order, np.flatnonzero(breaks) + 1):
+            yield from (rows[start : start + size] for start in range(0, len(rows), size))
 
-    with threads.serial_libraries:
-        parts = threads.in_parallel(work, cases, workers)
-    result, unwanted = {}, set(NAMES) - set(names)
-    for name in (name for name in parts[0] if name.partition("_layer")[0] not in unwanted):
-        result[name] = parts[0][name]
-        if not isinstance(result[name], Absent):
-            values = np.concatenate([part[name] for part in parts]).astype(np.float64)[np.argsort(order)]
+    def examine(
+        self, names: Sequence[str], weights: np.ndarray, phases: np.ndarray, networks: np.ndarray, ended: bool = False
+    ) -> Findings:
+        """The diagnostics of some weights, each taken from one of the run's `networks` during some phase."""
+        chosen = list(dict.fromkeys(part.examine for name, part in DIAGNOSTICS.parts.items() if name in names))
+        if not chosen or not len(weights):
+            return {}
+        run, env, ever = self.run, self.run.env, np.any([stage.taught for stage in self.run.stages], axis=0)
+        patterns = len(env.inputs[: env.measured])
+        if DIAGNOSTICS["r2"].examine in chosen:
+            patterns = max(patterns, 4 * self.probe.draws * bool(self.probe.distinct))
+        blocks = list(self._blocks(phases, networks, ended, run.networks.at_once(patterns * len(env.contexts))))
+
+        def work(rows: np.ndarray) -> Findings:
+            stage, first, found = run.stages[max(phases[rows[0]], 1)], int(networks[rows[0]]), Findings()
+            probe = Probe(env.drawn(run.cohort.keys[first]), self.probe.draws) if env.source else self.probe
+            own = replace(run.networks, parameters=weights[rows], clocks=None)
+            past = run.between(first, first + len(rows)) if ended else None
+            case = Case(probe, own, stage.rule, stage.taught, ever, self.layer, past)
+            with np.errstate(invalid="ignore"):
+                for function in chosen:
+                    threads.check_stop()
+                    found |= function(case)
+            return found
+
+        with threads.serial_libraries:
+            parts = threads.in_parallel(work, blocks, 1 if env.source else self.workers)
+        result, unwanted = Findings(), set(NAMES) - set(names)
+        for name in dict.fromkeys(
+            name for part in parts for name in part if name.partition("_layer")[0] not in unwanted
+        ):
+            known = [
+                (rows, each) for rows, part in zip(blocks, parts) if isinstance(each := part.get(name), np.ndarray)
+            ]
+            if not known:
+                result[name] = next(part[name] for part in parts if name in part)
+                continue
+            result[name] = values = np.full((len(weights), *known[0][1].shape[1:]), np.nan)
+            for rows, each in known:
+                values[rows] = each
             values[np.isnan(weights[:, 0])] = np.nan
-            result[name] = values
-    return result
+        return result
 
+    def along(self, names: Sequence[str], epochs: Sequence[float] | None) -> pd.DataFrame:
+        """At every record, or at those of some epochs."""
+        run = self.run
 
-def _along(run: Run, probe: Probe, names: Sequence[str], epochs: Sequence[float] | None, workers: int) -> pd.DataFrame:
-    def table(outcome: Outcome, first: int) -> pd.DataFrame:
-        chosen = slice(None) if epochs is None else np.isin(outcome.epoch[outcome.kept], epochs)
-        records = outcome.kept[chosen]
-        found = _examine(run, probe, names, outcome.snapshots[chosen], outcome.phase[records], workers)
-        columns = {"replication": outcome.network[records] + first, "phase": outcome.phase[records]}
-        columns |= {
-            "epoch": outcome.epoch[records],
-            **tables.totals(run.env, outcome.values[records], outcome.measures),
-        }
-        return pd.DataFrame(columns | {k: v for k, v in found.items() if not isinstance(v, Absent) and v.ndim == 1})
+        def table(outcome: Outcome, first: int) -> pd.DataFrame:
+            chosen = slice(None) if epochs is None else np.isin(outcome.epoch[outcome.kept], epochs)
+            records = outcome.kept[chosen]
+            columns = {"replication": outcome.network[records] + first, "phase": outcome.phase[records]}
+            found = self.examine(names, outcome.snapshots[chosen], columns["phase"], columns["replication"])
+            columns |= {"epoch": outcome.epoch[records], "presentations": outcome.presentations[records]}
+            columns |= tables.totals(run.env, outcome.values[records], outcome.measures)
+            return pd.DataFrame(columns | {k: v for k, v in found.items() if not isinstance(v, Absent) and v.ndim == 1})
 
-    if run.cohort.keep_weights:
-        return table(run.outcome, 0)
-    pieces = engines.keeping_weights(run.env, run.cohort, run.engine)
-    firsts = np.cumsum([0, *map(len, pieces)])
-    parts = [
-        table(engines.train(run.env, [each], run.engine, workers, run.device), at) for each, at in zip(pieces, firsts)
-    ]
-    return pd.concat(parts, ignore_index=True)
+        if run.cohort.keep_weights:
+            return table(run.outcome, 0)
+        pieces = engines.keeping_weights(run.env, run.cohort, run.engine)
+        outcomes = (engines.train(run.env, [each], run.engine, self.workers, run.device) for each in pieces)
+        return pd.concat(list(map(table, outcomes, np.cumsum([0, *map(len, pieces)]))), ignore_index=True)
 
 
 def _units(run: Run, arrays: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The engines. Each says why it cannot run a description, which batch together, what they cost, and trains them."""
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -8,7 +9,7 @@ import numpy as np
 
 from curricula import Environment, InputError, checks
 from simnet.engines import numba, torch
-from simnet.engines.costs import bytes_per_network
+from simnet.engines.costs import bytes_per_draw, bytes_per_network
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.model.networks import Networks
 from simnet.model.ports import Ports
@@ -17,7 +18,7 @@ from simnet.runtime import threads
 Progress = Callable[[int], None] | None
 _LARGE_BATCH, _LARGE_NETWORK = 32, 200_000
 """From these sizes together, a GPU is taken if there is one. On a CPU the Numba engine is the faster at any size."""
-_SNAPSHOT_BYTES = 2**28
+_SNAPSHOT_BYTES, _DRAWN_BYTES, _MOST_DRAWN = 2**28, 2**26, 64
 
 
 class Engine(Protocol):
@@ -29,8 +30,16 @@ class Engine(Protocol):
 
     def seconds_per_network(self, env: Environment, cohort: Cohort) -> float: ...
 
+    def draw_key(self, env: Environment) -> Hashable: ...
+
     def train(
-        self, env: Environment, cohorts: Sequence[Cohort], workers: int, device: str | None, progress: Progress
+        self,
+        env: Environment,
+        cohorts: Sequence[Cohort],
+        workers: int,
+        device: str | None,
+        progress: Progress,
+        draws: Sequence[Environment] = (),
     ) -> Outcome: ...
 
 
@@ -55,7 +64,14 @@ def choose(cohort: Cohort, engine: str | None, device: str | None, env: Environm
 def batch_key(env: Environment, cohort: Cohort, engine: str) -> Hashable:
     """Cohorts for which this is equal can go into one call of `train`."""
     model = cohort.full.model(env)
-    return engine, model, cohort.rule.targets, cohort.measures, ENGINES[engine].batch_key(env, cohort)
+    return (
+        engine,
+        model,
+        cohort.rule.targets,
+        cohort.measures,
+        cohort.keep_trials,
+        ENGINES[engine].batch_key(env, cohort),
+    )
 
 
 def train(
@@ -68,9 +84,14 @@ def train(
 ) -> Outcome:
     """Train cohorts of one `batch_key` in one batch. Their networks come back in order."""
     workers = threads.resolve_workers(workers)
+    if env.source:
+        return _in_own_environments(env, cohorts, engine, workers, device, progress)
     if cohorts[0].measures:
         return _with_own_measures(env, cohorts, engine, workers, device, progress)
-    outcome = ENGINES[engine].train(env, cohorts, workers, device, progress)
+    return _without_diverged(ENGINES[engine].train(env, cohorts, workers, device, progress))
+
+
+def _without_diverged(outcome: Outcome) -> Outcome:
     if outcome.diverged.any():  # the phase in which a network diverged has no meaningful numbers
         outcome.weights[outcome.diverged] = np.nan
         lost = outcome.diverged[outcome.network] & (outcome.phase == outcome.phase[outcome.last][outcome.network])
@@ -88,25 +109,65 @@ def keeping_weights(env: Environment, cohort: Cohort, engine: str) -> list[Cohor
 def _with_own_measures(
     env: Environment, cohorts: Sequence[Cohort], engine: str, workers: int, device: str | None, progress: Progress
 ) -> Outcome:
-    """A user's measures are taken afterwards, from the weights at every record."""
     parts: list[Outcome] = []
     for cohort in cohorts:
         for piece in keeping_weights(env, cohort, engine):
-            outcome = train(env, [piece], engine, workers, device)
-            sound = np.isfinite(outcome.values[:, 0, 0])
-            own = np.full((*outcome.values.shape[:2], len(cohort.measures)), np.nan, np.float32)
-            networks = Networks(cohort.model(env, device), Ports.of(env), outcome.snapshots[sound])
-            own[sound] = networks.measure(env, cohort.rule.targets, cohort.measures)
-            kept = slice(None if cohort.keep_weights else 0)
-            parts.append(
-                replace(
-                    outcome,
-                    values=np.concatenate([outcome.values, own], axis=2),
-                    measures=cohort.measure_names,
-                    kept=outcome.kept[kept],
-                    snapshots=outcome.snapshots[kept].copy(),
-                )
-            )
+            parts.append(_measured(env, cohort, train(env, [piece], engine, workers, device), device))
             if progress:
                 progress(sum(len(each.weights) for each in parts))
     return Outcome.join(parts)
+
+
+def _measured(env: Environment, cohort: Cohort, outcome: Outcome, device: str | None) -> Outcome:
+    """A user's measures are taken afterwards, from the weights at every record."""
+    sound = np.isfinite(outcome.values[:, 0, 0])
+    own = np.full((*outcome.values.shape[:2], len(cohort.measures)), np.nan, np.float32)
+    networks = Networks(cohort.model(env, device), Ports.of(env), outcome.snapshots[sound])
+    own[sound] = networks.measure(env, cohort.rule.targets, cohort.measures, outcome.epoch[sound])
+    kept = slice(None if cohort.keep_weights else 0)
+    return replace(
+        outcome,
+        values=np.concatenate([outcome.values, own], axis=2),
+        measures=cohort.measure_names,
+        kept=outcome.kept[kept],
+        snapshots=outcome.snapshots[kept].copy(),
+    )
+
+
+def _in_own_environments(
+    env: Environment, cohorts: Sequence[Cohort], engine: str, workers: int, device: str | None, progress: Progress
+) -> Outcome:
+    """Each thread draws a few networks' environments, and trains them while the others draw."""
+    count, finished = sum(map(len, cohorts)), []
+    room = _DRAWN_BYTES // max(bytes_per_draw(env), *(bytes_per_network(env, _keeping(each)) for each in cohorts))
+    size = max(1, min(_MOST_DRAWN, room, -(-count // workers)))
+
+    def work(cohort: Cohort) -> list[Outcome]:
+        parts, first = [], 0
+        for _, alike in itertools.groupby(map(env.drawn, cohort.keys), ENGINES[engine].draw_key):
+            draws = list(alike)
+            piece, first = _keeping(cohort.between(first, first + len(draws))), first + len(draws)
+            outcome = _without_diverged(ENGINES[engine].train(env, [piece], 1, device, None, draws))
+            if cohort.measures:
+                each = (_measured(draw, cohort, outcome.between(i, i + 1), device) for i, draw in enumerate(draws))
+                outcome = Outcome.join(list(each))
+            parts.append(
+                replace(
+                    outcome,
+                    constant_sse=np.array(
+                        [cohort.full.output.constant_sse(draw, cohort.rule.targets) for draw in draws]
+                    ),
+                )
+            )
+            finished.append(len(draws))
+        return parts
+
+    pieces = [cohort.between(first, first + size) for cohort in cohorts for first in range(0, len(cohort), size)]
+    with threads.serial_libraries:
+        parts = threads.in_parallel(work, pieces, workers, (lambda: progress(sum(finished))) if progress else None)
+    return Outcome.join(list(itertools.chain(*parts)))
+
+
+def _keeping(cohort: Cohort) -> Cohort:
+    """With the weights that a user's measures will need."""
+    return replace(cohort, keep_weights=True, measures=()) if cohort.measures else cohort

@@ -12,13 +12,23 @@ def _scores(env: Environment) -> int:
 
 def bytes_per_network(env: Environment, cohort: Cohort) -> int:
     """Its weights and records in memory, with the copies that tables make."""
-    size = cohort.model(env).size
-    return 8 * size + cohort.max_records * (58 + 120 * _scores(env) + 8 * size * cohort.keep_weights)
+    size, trials = cohort.model(env).size, sum(cohort.most_trials(env)) if cohort.keep_trials else 0
+    return (
+        8 * size
+        + trials * (40 + 12 * env.n_outputs)
+        + cohort.most_records(env) * (58 + 120 * _scores(env) + 8 * size * cohort.keep_weights)
+    )
+
+
+def bytes_per_draw(env: Environment) -> int:
+    """A drawn environment, with its lessons."""
+    patterns = sum(len(env.split(held_out)) for held_out in env.splits)
+    return 4 * patterns * (3 * env.n_inputs + (len(env.contexts) + 2) * (48 + 4 * env.n_outputs))
 
 
 def stored_bytes_per_network(env: Environment, cohort: Cohort) -> int:
     """Its records and rows on the disk."""
-    return 500 * _scores(env) + cohort.max_records * (24 + 44 * _scores(env))
+    return 500 * _scores(env) + cohort.most_records(env) * (24 + 44 * _scores(env))
 
 
 def check_memory(needed: float, advice: str) -> None:

@@ -4,7 +4,7 @@ import functools
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Cohort:
     last_epoch: float = math.inf
     last_phase: float = math.inf
     """Networks stop as soon as they have completed either of these."""
+    record_trials: int | None = None
+    keep_trials: bool = False
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -78,7 +80,7 @@ class Cohort:
         """The optimiser, with every remedy that is on in any phase."""
         update = _update(self.rule.method, tuple(dict.fromkeys(each for rule in self.rules for each in rule.remedies)))
         if update.is_local and self.rule.batch > 1:
-            raise InputError("a formula that reads w.pre or w.post needs batch = 1")
+            raise InputError("a formula that reads w.pre or w.post, or a Hebbian step, needs batch = 1")
         return update
 
     def stages(self, syllabus: Syllabus) -> list[Stage]:
@@ -94,10 +96,62 @@ class Cohort:
         """(network, parameter), before any are removed."""
         return model.initial(self.keys, self.rule.initialiser) if self.weights is None else self.weights
 
-    @cached_property
-    def max_records(self) -> int:
-        regular = math.ceil(self.curriculum.epochs / self.record_every) if self.record_every else 0
-        return 1 + len(self.curriculum) + regular
+    def most_epochs(self, env: Environment) -> list[int]:
+        """Those that each phase can take."""
+        if all(phase.trials is None for phase in self.curriculum):
+            return [phase.epochs for phase in self.curriculum]
+        return [stage.most_epochs for stage in self._all_stages(env)]
+
+    def most_trials(self, env: Environment) -> list[int]:
+        """Those that each phase can take."""
+        return [stage.most_trials for stage in self._all_stages(env)]
+
+    def epoch_lengths(self, env: Environment) -> list[int]:
+        """The most trials in an epoch of each phase."""
+        return [stage.lengths[1] for stage in self._all_stages(env)]
+
+    @property
+    def counts_trials(self) -> bool:
+        """Whether its phases or its records are set in trials."""
+        return bool(self.record_trials) or any(phase.trials is not None for phase in self.curriculum)
+
+    def rough_trials(self, env: Environment) -> int:
+        """About as many as all its phases take, for estimates of time."""
+        epoch = len(env) * (len(env.contexts) if self.rule.contexts == "each" else 1)
+        return sum(phase.epochs * epoch if phase.trials is None else phase.trials for phase in self.curriculum)
+
+    def _all_stages(self, env: Environment) -> list[Stage]:
+        return _stages(env, self.architecture, self.curriculum, self.rule)[1:]
+
+    def most_records(self, env: Environment) -> int:
+        """Those that a network can have."""
+        return self.records_in(sum(self.most_epochs(env)), sum(self.most_trials(env)) if self.record_trials else 0)
+
+    def records_in(self, epochs: int, trials: int) -> int:
+        """The most that a life of so many epochs and trials can have."""
+        regular = math.ceil(epochs / self.record_every) if self.record_every else 0
+        return 1 + len(self.curriculum) + regular + (trials // self.record_trials if self.record_trials else 0)
+
+
+@functools.lru_cache(maxsize=2)
+def _stages(env: Environment, architecture: BaseArchitecture, curriculum: Curriculum, rule: Rule) -> list[Stage]:
+    return Syllabus(env).stages(architecture, curriculum, rule)
+
+
+class Trials(NamedTuple):
+    """Every trial of some networks, sorted by network and then by time."""
+
+    items: np.ndarray
+    taught: np.ndarray
+    """(trial, score)."""
+    responses: np.ndarray
+    """(trial, output), before the update that the trial leads to."""
+
+    @staticmethod
+    def of(syllabus: Syllabus, lessons: np.ndarray, responses: np.ndarray) -> "Trials":
+        """From the lessons that were shown."""
+        every = syllabus.taught(np.arange(len(syllabus.views) * len(syllabus.env)))
+        return Trials(lessons % len(syllabus.env), every.take(lessons, axis=0), responses)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +172,9 @@ class Outcome:
     snapshots: np.ndarray
     measures: tuple[str, ...] = MEASURES
     """The names along the last axis of `values`."""
+    trials: Trials | None = None
+    constant_sse: np.ndarray | None = None
+    """(network, score): that of a constant answer, for networks that drew their own environments."""
 
     @cached_property
     def last(self) -> np.ndarray:
@@ -131,7 +188,7 @@ class Outcome:
 
     def between(self, start: int, stop: int) -> "Outcome":
         """Some consecutive networks, numbered from 0."""
-        first, end = np.searchsorted(self.network, [start, stop])
+        first, end = np.searchsorted(self.network, [start, stop := min(stop, len(self.weights))])
         records, kept = slice(first, end), slice(*np.searchsorted(self.kept, [first, end]))
         return Outcome(
             self.weights[start:stop],
@@ -144,13 +201,21 @@ class Outcome:
             self.kept[kept] - first,
             self.snapshots[kept],
             self.measures,
+            self.trials and Trials(*(each[self._firsts[start] : self._firsts[stop]] for each in self.trials)),
+            None if self.constant_sse is None else self.constant_sse[start:stop],
         )
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.r_[0, self.presentations[self.last].cumsum()]
 
     @staticmethod
     def join(parts: list["Outcome"]) -> "Outcome":
         networks = np.cumsum([0] + [len(part.weights) for part in parts])
         records = np.cumsum([0] + [len(part.network) for part in parts])
         moved = [replace(p, network=p.network + n, kept=p.kept + r) for p, n, r in zip(parts, networks, records)]
-        names = [each.name for each in fields(Outcome) if each.name != "measures"]
+        names = [each.name for each in fields(Outcome) if isinstance(getattr(parts[0], each.name), np.ndarray)]
         joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in moved]) for name in names}
+        if parts[0].trials:
+            joined["trials"] = Trials(*map(np.concatenate, zip(*(part.trials or () for part in parts))))
         return replace(parts[0], **joined)

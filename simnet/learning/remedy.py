@@ -14,6 +14,7 @@ _READS = {
     "start": ("value",),
     "penalty": weight.IN_A_STEP,
     "after_step": (*weight.IN_A_STEP, "change"),
+    "hebbian": ("value", "pre", "post", "drive", "layer"),
     "end_of_phase": ("value", "fisher"),
 }
 """Each hook, and what it may read beside the state and the strength."""
@@ -28,6 +29,7 @@ class Remedy(Part):
     """Of its penalty, at a strength of 1."""
     start: Assignments
     after_step: Assignments
+    hebbian: Assignments
     end_of_phase: Assignments
     settings: tuple[tuple[str, float], ...]
     """Its own, with their defaults."""
@@ -35,7 +37,7 @@ class Remedy(Part):
     def rests(self, on: bool, consolidated: bool) -> bool:
         """Whether it does nothing in a step. It has `consolidated` once a phase has ended."""
         blank = not self.start and not consolidated and vanishes(self.gradient, self.state)
-        return not self.after_step and (blank or not on)
+        return not self.after_step and not self.hebbian and (blank or not on)
 
 
 REMEDIES = Registry[Remedy]("regulariser")
@@ -52,7 +54,9 @@ def _trace(given: Any, name: str | None = None) -> Remedy:
     gradient: Tree = 0.0
     assignments, settings = dict.fromkeys(_READS, Assignments()), dict[str, float]()
     for key, hook in hooks.items():
-        result, assigned = weight.trace(hook, name, state, (*_READS[key], "strength"), moves=key == "after_step")
+        result, assigned = weight.trace(
+            hook, name, state, (*_READS[key], "strength"), moves=key in ("after_step", "hebbian")
+        )
         assignments[key], settings = tuple(assigned.items()), settings | weight.settings_of(hook)
         if key == "penalty":
             gradient = derivative(lift(result), "value")
@@ -71,6 +75,8 @@ def regulariser(given: Any = None, **options: Any) -> Any:
     `start` sets the state before learning.
     `penalty` returns the penalty.
     `after_step` may read `w.change`, and may assign to `w.value` as well as to the state.
+    `hebbian` may do so after that, from `w.pre`, `w.post` and `w.drive`: the unit's new net input, without its bias.
+    It leaves biases alone.
     `end_of_phase` sets the state after each phase that taught something. It may read `w.fisher`.
 
     All may read `w.strength`. Further arguments, with their defaults, become settings of the rule.

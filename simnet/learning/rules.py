@@ -28,7 +28,7 @@ class Rule:
     `restart` clears the optimiser's state in each phase, and holds the weights that no taught task can reach.
     `loss` is "squared", "cross-entropy", "smooth-l1", or a plug-in's.
     `targets`, for a logistic output's 0/1 target, is "margin" for no error past 0.1 or 0.9, "exact" to pull it back to
-    them, or "plain" to teach 0 and 1.
+    them, or "plain" to teach 0 and 1, or "strict" to measure against those too.
     `init` is `Uniform`, `Normal` or "fan-in". Without it, weights start uniform within ±`spread`.
     `scale` says whether inputs are standardised and narrow targets stretched. Left out, they are if the rate is left
     out too, and otherwise only columns whose size is far from 1.
@@ -136,7 +136,20 @@ class Rule:
 
 
 _SETTINGS = tuple(each.name for each in fields(Rule) if each.name not in ("others", "method"))
-REMEDIES.reserved |= {*_SETTINGS, "method", "value", "gradient", "pre", "post", "plastic", "fisher", "step", "change"}
+REMEDIES.reserved |= {
+    *_SETTINGS,
+    "method",
+    "value",
+    "gradient",
+    "pre",
+    "post",
+    "plastic",
+    "fisher",
+    "step",
+    "change",
+    "drive",
+    "layer",
+}
 
 
 def rule(method: Any = "backprop", **settings: Any) -> Rule:

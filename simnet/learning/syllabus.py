@@ -1,16 +1,35 @@
 """A curriculum worked out against an environment and an architecture, in the form that both engines follow."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from curricula import Curriculum, Environment, InputError, Phase, checks
+from simnet.learning import schedules
 from simnet.learning.rules import Rule
+from simnet.learning.schedules import Lottery
 from simnet.model.architecture import Architecture
 from simnet.model.base import ABSENT, FROZEN, PLASTIC, BaseArchitecture
+from simnet.model.measures import MEASURES
 
-_BEFORE_LEARNING = Phase(None, 0)
+_BEFORE_LEARNING, _NOT_DRAWN = Phase(None, 0), Lottery()
+_ENDLESS = 2**62
+
+
+class View(NamedTuple):
+    """A way to teach the patterns: in a context, on some tasks, and with a phase's `loss_weights`."""
+
+    context: int
+    tasks: frozenset[str]
+    loss_weights: Any = None
+
+    def weights(self, env: Environment) -> np.ndarray:
+        """Each pattern's."""
+        return np.ones(len(env)) if self.loss_weights is None else env.per_pattern("loss_weights", self.loss_weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +46,7 @@ class Teaching:
     """Which of the environment's scores are the phase's own, and count towards its criterion."""
     rehearsed: np.ndarray
     """Which scores are only rehearsed."""
+    odds: Lottery = _NOT_DRAWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +66,43 @@ class Stage:
         """The lessons in a full batch."""
         size, contexts = min(self.rule.batch, len(self.teaching.entries)), len(self.teaching.offsets) or 1
         return max(1, size // contexts) * contexts
+
+    @property
+    def shuffles(self) -> bool:
+        """Whether each epoch has a random order."""
+        return self.rule.shuffle and self.phase.order is None
+
+    @property
+    def adapts_to(self) -> tuple[int, int]:
+        """The measure by which a task is worst, and 1 if more of it is worse, or -1. (0, 0) is for no adapting."""
+        by = self.phase.adaptive
+        return (MEASURES.index(by), -1 if by == "accuracy" else 1) if isinstance(by, str) else (0, 0)
+
+    @cached_property
+    def lengths(self) -> tuple[int, int]:
+        """The fewest and the most trials that a whole epoch can have."""
+        entries, tasks = self.teaching.entries, self.teaching.odds.tasks
+        if self.phase.adaptive:
+            return int(min(sizes := tasks[:, 1] - tasks[:, 0])), int(max(sizes))
+        if len(self.teaching.offsets):
+            return (len(entries) + -len(entries) % self.batch,) * 2
+        only_rehearsed = entries[entries[:, 0] < 0, 2]  # the rest are shown whether or not they are rehearsed
+        extra, (rehearsed, sizes) = np.bincount(only_rehearsed, minlength=len(self.quotas)), self.quotas.T
+        usual = len(entries) - len(only_rehearsed)
+        return usual + int((rehearsed - sizes + extra).clip(min=0).sum()), usual + int(
+            np.minimum(rehearsed, extra).sum()
+        )
+
+    @property
+    def most_epochs(self) -> int:
+        """Those that the whole phase can take."""
+        phase = self.phase
+        return phase.epochs if phase.trials is None else min(phase.epochs, -(-phase.trials // self.lengths[0]))
+
+    @property
+    def most_trials(self) -> int:
+        """Likewise."""
+        return min(self.phase.epochs * self.lengths[1], _ENDLESS if self.phase.trials is None else self.phase.trials)
 
     @cached_property
     def quotas(self) -> np.ndarray:
@@ -81,18 +138,23 @@ def _check_remedies(phases: list[Phase], rules: list[Rule]) -> None:
 def watched(env: Environment, phase: Phase, rehearsing: bool = False) -> np.ndarray:
     """Which of the environment's scores are a phase's own, or also those that it is `rehearsing`."""
     own = {*(phase.tasks or env.tasks), *(phase.rehearse if rehearsing else ())}
+    if phase.order is not None:
+        scores = schedules.listed(env, phase)[0]
+        shown, named = np.isin(np.arange(len(env.scores())), scores), watched(env, Phase(phase.tasks))
+        if (shown & ~named).any():
+            raise InputError(f"order teaches {env.scores()[(shown & ~named).argmax()].name!r}, which tasks leaves out")
+        return named if scores.min() < 0 else shown
     if not env.cued:
         return np.array([task in own for task in env.tasks])
-    arity = 1 if phase.interleave else phase.arity or len(env.tasks)
+    arity = 1 if phase.interleave or phase.draws_tasks else phase.arity or len(env.tasks)
     return np.array([len(tasks) <= arity and own.issuperset(tasks) for tasks in env.contexts])
 
 
 class Syllabus:
-    """Resolves curricula for one environment. A view is a context together with the tasks that are taught in it."""
+    """Resolves curricula for one environment. Draws of one environment share their numbering of `views`."""
 
-    def __init__(self, env: Environment) -> None:
-        self.env = env
-        self.views: dict[tuple[int, frozenset[str]], int] = {}
+    def __init__(self, env: Environment, views: dict[View, int] | None = None) -> None:
+        self.env, self.views = env, {} if views is None else views
         self._teachings: dict[tuple[object, ...], Teaching] = {}
 
     def stages(self, architecture: BaseArchitecture, curriculum: Curriculum, rule: Rule) -> list[Stage]:
@@ -111,19 +173,35 @@ class Syllabus:
             stage = Stage(
                 phase, own, self.teaching(phase, own.shuffle, own.contexts == "split"), states, len(stages) < last
             )
-            self._check_criterion(phase)
+            self._check_measures(phase)
+            self.cues(phase)
             holds = own.restart and own.remedies and phase.epochs and not self.env.cued
             stages.append(replace(stage, states=self._reached(full.dense, stage)) if holds and full.dense else stage)
         return stages
 
-    def _check_criterion(self, phase: Phase) -> None:
-        for task in phase.tasks or self.env.tasks if phase.until_accuracy is not None else ():
+    def _check_measures(self, phase: Phase) -> None:
+        field = "until_accuracy" if phase.until_accuracy is not None else "adaptive" * (phase.adaptive == "accuracy")
+        for task in phase.tasks or self.env.tasks if field else ():
             if not self.env.binary[self.env.columns(task)].all():
-                raise InputError(f"until_accuracy needs classes or 0/1 targets, and those of {task!r} are real")
+                raise InputError(f"{field} needs classes or 0/1 targets, and those of {task!r} are real")
 
-    def view(self, context: int, tasks: tuple[str, ...]) -> int:
+    def cues(self, phase: Phase) -> tuple[int, ...]:
+        """The inputs that lag in a sluggish phase. Control units always do."""
+        if phase.sluggish and not (phase.cues or self.env.cued):
+            raise InputError("sluggish needs a cued environment, or cues to name the inputs that lag")
+        return self.env.input_units("cues", phase.cues)
+
+    def view(self, context: int, tasks: Iterable[str], phase: Phase) -> int:
         """Its number."""
-        return self.views.setdefault((context, frozenset(tasks)), len(self.views))
+        return self.views.setdefault(View(context, frozenset(tasks), phase.loss_weights), len(self.views))
+
+    def taught(self, lessons: np.ndarray) -> np.ndarray:
+        """(lesson, score): what each one teaches."""
+        env, (views, rows) = self.env, np.divmod(lessons, len(self.env))
+        if env.cued:
+            return (np.array([view.context for view in self.views])[:, None] == np.arange(len(env.contexts)))[views]
+        named = np.array([[task in view.tasks for task in env.tasks] for view in self.views])
+        return named[views] & np.stack([env.items[task][rows] for task in env.tasks], axis=1)
 
     def _reached(self, architecture: Architecture, stage: Stage) -> np.ndarray:
         """The stage's states, with those weights frozen that no taught task reaches, lest a penalty wear them down."""
@@ -137,60 +215,84 @@ class Syllabus:
         return states
 
     def teaching(self, phase: Phase, shuffle: bool = True, split: bool = False) -> Teaching:
-        """What each of a phase's epochs presents. With `split`, contexts share out each batch."""
-        if (split := split and self.env.cued) and phase.share < 1:
+        """What each of a phase's epochs presents. With `split`, contexts share out batches that have no schedule."""
+        schedule = (phase.mixture, phase.switch, phase.adaptive or None, phase.order, phase.frequencies)
+        split = split and self.env.cued and not phase.sluggish and all(each is None for each in schedule)
+        if split and phase.share < 1:
             raise InputError('with contexts = "split", batches are split evenly among contexts, so share must be 1')
-        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave, shuffle, split)
+        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave, shuffle, split, phase.loss_weights, schedule)
         if key not in self._teachings:
             for task in (*(phase.tasks or ()), *phase.rehearse):
                 checks.one_of("task", task, self.env.tasks)
-            phase = replace(phase, tasks=phase.tasks or self.env.tasks)
-            watching, allowed = watched(self.env, phase), watched(self.env, phase, rehearsing=True)
-            blocks = self._cued(watching, allowed) if self.env.cued else self._uncued(phase)
-            blocks = [block[(block >= 0).any(1)] for block in blocks]
-            lessons = np.concatenate(blocks)
-            if not shuffle:  # the blocks take turns, each at a pace that spreads it over the whole epoch
-                lessons = lessons[np.concatenate([np.arange(len(b)) / len(b) for b in blocks]).argsort(kind="stable")]
-            own, strata = self._strata(lessons[:, 1], allowed & ~watching)
-            views = tuple(np.unique(lessons[lessons >= 0] // len(self.env)).tolist())
-            entries = np.column_stack([lessons, own]).astype(np.int32)
-            offsets = np.array(views if split else (), np.int32) * len(self.env)
-            if split:
-                entries = np.full((max(len(self.env), len(views)), 3), -1, np.int32)
-                entries[:, 0], strata = np.arange(len(entries)) % len(self.env), strata[:0]
-            self._teachings[key] = Teaching(entries, strata, offsets, watching, allowed & ~watching)
+            View(0, frozenset(), phase.loss_weights).weights(self.env)
+            self._teachings[key] = (
+                self._listed(phase) if phase.order is not None else self._dealt(phase, shuffle, split)
+            )
         return self._teachings[key]
+
+    def _listed(self, phase: Phase) -> Teaching:
+        env, (scores, rows), own = self.env, schedules.listed(self.env, phase), watched(self.env, phase)
+        entries = np.full((len(rows), 3), -1, np.int32)
+        for score in np.unique(scores).tolist():
+            tasks = env.contexts[score] if env.cued else (phase.tasks or env.tasks) if score < 0 else [env.tasks[score]]
+            shown = rows[scores == score]
+            if len(lacking := shown[~np.any([env.items[task][shown] for task in tasks], axis=0)]):
+                raise InputError(f"order has item {lacking[0]} for {'+'.join(tasks)!r}, which lacks that pattern")
+            entries[scores == score, 0] = self.view(score * env.cued, tasks, phase) * len(env) + shown
+        return Teaching(entries, np.zeros((0, len(own)), bool), np.zeros(0, np.int32), own, own & False)
+
+    def _dealt(self, phase: Phase, shuffle: bool, split: bool) -> Teaching:
+        env, own, allowed = self.env, watched(self.env, phase), watched(self.env, phase, rehearsing=True)
+        often = np.ones(len(env)) if phase.frequencies is None else env.per_pattern("frequencies", phase.frequencies)
+        blocks = self._cued(phase, own, allowed) if env.cued else self._uncued(phase, own, allowed)
+        shown = [(block >= 0).any(1) & (often > 0) for block in blocks]
+        if not all(each.any() for each in shown):
+            raise InputError("frequencies are 0 for all the patterns of a task that the phase teaches")
+        lessons = np.concatenate([block[rows] for block, rows in zip(blocks, shown)])
+        frequencies, odds = [often[rows] for rows in shown], _NOT_DRAWN
+        if phase.draws_tasks:
+            names, given = [each.name for each in env.scores()], dict(zip(phase.tasks or (), phase.mixture or ()))
+            mixture = np.array([given.get(names[score], 1 / own.sum()) for score in np.flatnonzero(own)])
+            odds = schedules.lottery(phase, frequencies, np.flatnonzero(own).tolist(), mixture)
+        elif np.ptp(np.concatenate(frequencies)):
+            if phase.rehearse:
+                raise InputError("rehearse cannot be joined with unequal frequencies: give the old tasks low ones")
+            odds = schedules.lottery(phase, [np.concatenate(frequencies)], [0], np.ones(1))
+        elif not shuffle:  # the blocks take turns, each at a pace that spreads it over the whole epoch
+            paces = np.concatenate([np.arange(len(each)) / len(each) for each in frequencies])
+            lessons = lessons[paces.argsort(kind="stable")]
+        stratum, strata = self._strata(lessons[:, 1], allowed & ~own)
+        entries, offsets = np.column_stack([lessons, stratum]).astype(np.int32), np.zeros(0, np.int32)
+        if split:
+            offsets = np.unique(lessons[lessons >= 0] // len(env)).astype(np.int32) * len(env)
+            entries = np.full((max(len(env), len(offsets)), 3), -1, np.int32)
+            entries[:, 0], strata = np.arange(len(entries)) % len(env), strata[:0]
+        return Teaching(entries, strata, offsets, own, allowed & ~own, odds)
 
     def _strata(self, lessons: np.ndarray, rehearsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each rehearsable lesson's stratum, and the scores that each stratum rehearses."""
-        env, own, views = self.env, np.full(len(lessons), -1), list(self.views)
-        view, row = np.divmod(lessons[lessons >= 0], len(env))
-        if env.cued:
-            contexts, codes = np.unique(np.array([context for context, _ in views])[view], return_inverse=True)
-            strata = contexts[:, None] == np.arange(len(rehearsed))
-        else:
-            taught = np.array([[task in tasks for task in env.tasks] for _, tasks in views]) & rehearsed
-            having = np.stack([env.items[task][row] for task in env.tasks], axis=1)
-            strata, codes = np.unique(taught[view] & having, axis=0, return_inverse=True)
-        own[lessons >= 0] = codes.ravel()
+        own, strata = np.full(len(lessons), -1), np.zeros((0, len(rehearsed)), bool)
+        if rehearsed.any():
+            strata, codes = np.unique(self.taught(lessons[lessons >= 0]) & rehearsed, axis=0, return_inverse=True)
+            own[lessons >= 0] = codes.ravel()
         return own, strata
 
-    def _block(self, context: int, usual: tuple[str, ...], extra: tuple[str, ...]) -> np.ndarray:
+    def _block(self, phase: Phase, context: int, usual: tuple[str, ...], extra: tuple[str, ...]) -> np.ndarray:
         block = np.full((len(self.env), 2), -1)
         for column, (having, taught) in enumerate([(usual, usual), (extra, usual + extra)]):
             if having:
                 rows = np.flatnonzero(np.any([self.env.items[task] for task in having], axis=0))
-                block[rows, column] = self.view(context, taught) * len(self.env) + rows
+                block[rows, column] = self.view(context, taught, phase) * len(self.env) + rows
         return block
 
-    def _uncued(self, phase: Phase) -> list[np.ndarray]:
+    def _uncued(self, phase: Phase, own: np.ndarray, allowed: np.ndarray) -> list[np.ndarray]:
         if phase.arity is not None:
             raise InputError("arity needs a cued environment: this one answers every task at once")
-        tasks, old = (tuple(t for t in self.env.tasks if t in named) for named in (phase.tasks or (), phase.rehearse))
-        if phase.interleave:
-            return [self._block(0, (task,), ()) for task in tasks] + [self._block(0, (), (task,)) for task in old]
-        return [self._block(0, tasks, old)]
+        tasks, old = (tuple(itertools.compress(self.env.tasks, each)) for each in (own, allowed & ~own))
+        if phase.interleave or phase.draws_tasks:
+            return [self._block(phase, 0, (t,), ()) for t in tasks] + [self._block(phase, 0, (), (t,)) for t in old]
+        return [self._block(phase, 0, tasks, old)]
 
-    def _cued(self, own: np.ndarray, allowed: np.ndarray) -> list[np.ndarray]:
+    def _cued(self, phase: Phase, own: np.ndarray, allowed: np.ndarray) -> list[np.ndarray]:
         contexts = [(i, tasks) for i, tasks in enumerate(self.env.contexts) if allowed[i]]
-        return [self._block(i, tasks, ()) if own[i] else self._block(i, (), tasks) for i, tasks in contexts]
+        return [self._block(phase, i, *((tasks, ()) if own[i] else ((), tasks))) for i, tasks in contexts]

@@ -2,14 +2,23 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from simnet.formulas import OPS, Formula, Symbol, Tree, lift, substitute, variable
 from simnet.learning.optimisers import Optimiser
 from simnet.learning.remedy import Remedy
 from simnet.learning.rules import Rule
 
-OF_EACH_WEIGHT = ("value", "gradient", "pre", "post", "plastic", "fisher")
+OF_EACH_WEIGHT = ("value", "gradient", "pre", "post", "plastic", "fisher", "drive", "layer")
+
+
+@lru_cache(maxsize=256)
+def _masked(formula: Formula, cleared: tuple[str, ...]) -> Formula:
+    otherwise, plastic = (
+        {name: 0 if name in cleared else variable(name) for name, _ in formula.results},
+        variable("plastic") > 0,
+    )
+    return Formula.of({name: OPS.where(plastic, Symbol(tree), otherwise[name]).tree for name, tree in formula.results})
 
 
 @dataclass(frozen=True)
@@ -42,13 +51,16 @@ class Update:
         return Formula.of(results)
 
     @cached_property
-    def masked_step(self) -> Formula:
+    def hebbian(self) -> Formula:
+        """What follows a `step`, once each unit's `drive` is known anew."""
+        results: dict[str, Tree] = {}
+        for each in self.remedies:
+            results |= {name: substitute(tree, results) for name, tree in each.hebbian}
+        return Formula.of(results)
+
+    def masked(self, formula: Formula) -> Formula:
         """The same where a weight is `plastic`. Elsewhere nothing changes, but the optimiser's state is cleared."""
-        otherwise = {name: 0 if name in self.optimiser_state else variable(name) for name, _ in self.step.results}
-        plastic = variable("plastic") > 0
-        return Formula.of(
-            {name: OPS.where(plastic, Symbol(tree), otherwise[name]).tree for name, tree in self.step.results}
-        )
+        return _masked(formula, self.optimiser_state)
 
     @cached_property
     def start(self) -> Formula:
@@ -63,7 +75,7 @@ class Update:
     @cached_property
     def variables(self) -> frozenset[str]:
         """Those of all its formulas."""
-        return self.step.variables | self.start.variables | self.end_of_phase.variables
+        return self.step.variables | self.hebbian.variables | self.start.variables | self.end_of_phase.variables
 
     @cached_property
     def settings(self) -> tuple[str, ...]:
@@ -78,7 +90,7 @@ class Update:
     @property
     def is_local(self) -> bool:
         """Whether it reads the activities of the units that a weight joins."""
-        return bool({"pre", "post"} & self.variables)
+        return bool({"pre", "post"} & self.variables or self.hebbian.results)
 
     @property
     def built_in(self) -> bool:

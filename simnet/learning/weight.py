@@ -7,7 +7,7 @@ from typing import Any
 from curricula import InputError, checks
 from simnet.formulas import OPS, Symbol, Tree, lift, variable
 
-IN_A_STEP = ("value", "gradient", "pre", "post", "rate", "momentum", "step")
+IN_A_STEP = ("value", "gradient", "pre", "post", "rate", "momentum", "step", "layer")
 
 
 class Weight:
@@ -16,6 +16,7 @@ class Weight:
     `value`, and `gradient`: the loss's, averaged over the batch.
     `pre` and `post`: the activities of the units that it joins. They need a batch of 1.
     `rate`, `momentum`, and `step`: the count of updates, this one included, since the optimiser last started.
+    `layer`: that of the unit that it feeds, from 1.
     The part's own state, which starts at 0 and can be assigned to.
     """
 
@@ -39,7 +40,7 @@ def qualified(part: str, name: str) -> str:
 def state_of(names: Any) -> tuple[str, ...]:
     """Checked names of state."""
     state = checks.names("state", names)
-    if taken := set(state) & {*IN_A_STEP, "change", "fisher", "strength"}:
+    if taken := set(state) & {*IN_A_STEP, "change", "fisher", "strength", "drive"}:
         raise InputError(f"{min(taken)!r} is an attribute of every weight: give the state another name")
     return state
 

@@ -1,6 +1,5 @@
 """Layers, and who feeds whom."""
 
-import fnmatch
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -77,7 +76,7 @@ class Architecture(BaseArchitecture):
 
     def shape(self, env: Environment) -> Shape:
         """How its parameters lie, in this environment."""
-        entering = {layer: _inputs(env, names) for layer, names in self.late_inputs}
+        entering = {layer: env.input_units("late_inputs", names) for layer, names in self.late_inputs}
         late = tuple(entering.get(layer + 1, ()) for layer in range(len(self.hidden) + 1)) if entering else ()
         if len(moved := set(itertools.chain(*late))) == env.n_inputs or len(moved) < sum(map(len, late)):
             raise InputError("late_inputs must name each input once at most, and leave some for the first layer")
@@ -223,20 +222,6 @@ def _late_inputs(given: Any, layers: int) -> tuple[tuple[int, tuple[str | int, .
             each if isinstance(each, str) else checks.integer("late_inputs", each) for each in _sizes(inputs)
         )
     return tuple(sorted(found.items()))
-
-
-def _inputs(env: Environment, wanted: Sequence[str | int]) -> tuple[int, ...]:
-    """Input units by index, or by the name or the `*` pattern of their column."""
-    columns = [name.partition("=")[0].partition("[")[0].casefold() for name in env.input_names]
-    found: set[int] = set()
-    for each in wanted:
-        if not isinstance(each, str):
-            found.add(checks.integer("late_inputs", each, 0, env.n_inputs - 1))
-        elif own := {i for i, name in enumerate(columns) if fnmatch.fnmatchcase(name, each.casefold())}:
-            found |= own
-        else:
-            raise checks.unknown("input in late_inputs", each, dict.fromkeys(columns))
-    return tuple(sorted(found))
 
 
 def _group(env: Environment, name: str) -> str:

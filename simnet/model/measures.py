@@ -1,6 +1,7 @@
 """The standard measures of a network's answers, and users' own."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,18 @@ OWN_MEASURES = Registry[Code]("measure")
 OWN_MEASURES.reserved |= {*MEASURES, "replication", "phase", "epoch", "epochs", "task", "status", "condition"}
 
 
-def measure(function: Callable[..., Any] | None = None) -> Any:
+def measure(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Register `function(outputs, targets)` as a measure of one task, to be asked for by name in `measures`.
 
     `outputs` is (network, pattern, output) and `targets` is (pattern, output), both in the targets' own units. It
-    returns a number for each network. Over several tasks, the measure is their mean.
+    returns a number for each network. Over several tasks, the measure is their mean. A third argument named `epoch`
+    gets each network's. `name` registers it under another name.
 
     >>> @measure
     ... def bias(outputs, targets):
     ...     return (outputs - targets).mean(axis=(1, 2))
     """
-    return OWN_MEASURES.decorator(Code.of, function, {})
+    return OWN_MEASURES.decorator(Code.of, function, options)
 
 
 def own_measures(names: Any) -> tuple[Code, ...]:
@@ -36,10 +38,16 @@ def own_measures(names: Any) -> tuple[Code, ...]:
     return tuple(dict.fromkeys(OWN_MEASURES[each] for each in listed if each not in MEASURES))
 
 
-def per_network(part: Code, count: int, *arguments: Any) -> np.ndarray:
+def users(parts: Sequence[Code], outputs: np.ndarray, targets: np.ndarray, epochs: np.ndarray) -> list[np.ndarray]:
+    """Each of the user's measures of one task."""
+    timed = ({"epoch": epochs} if "epoch" in inspect.signature(each.function).parameters else {} for each in parts)
+    return [per_network(each, len(outputs), outputs, targets, **own) for each, own in zip(parts, timed)]
+
+
+def per_network(part: Code, count: int, *arguments: Any, **options: Any) -> np.ndarray:
     """What a user's function returns, after checking that it is a number for each of `count` networks."""
     with blaming(part.function):
-        values = np.asarray(part.function(*arguments), float)
+        values = np.asarray(part.function(*arguments, **options), float)
         if values.shape != (count,):
             raise InputError(
                 f"{part} must return one number for each of {count} networks, not the shape {values.shape}"

@@ -79,13 +79,19 @@ class Networks:
     def hidden(self, inputs: Any, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
         """(network, pattern, unit) of a hidden layer: 1 is the first, and -1 the last. A removed unit is at 0."""
         hidden = self._ask(inputs, context).hidden
-        checks.one_of("hidden layer", layer, [*range(1, len(hidden) + 1), -1])
-        index = layer - 1 if layer > 0 else len(hidden) - 1
+        index = self.layer_index(layer) % len(hidden)
         if not (model := self.model.dense):
             return hidden[index][:, 0]
         into, out = model.shape.split(self.parameters)[index : index + 2]
         present = np.asarray(into.any(1) | out[:, : into.shape[2]].any(2))
         return hidden[index][:, 0] * present[:, None]
+
+    def layer_index(self, layer: int) -> int:
+        """From a hidden layer counted from 1, or -1 for the last, to its index in an `Activity`."""
+        if layer == -1:
+            return layer
+        blank = np.zeros((1, self.model.inputs), np.float32), np.zeros((1, len(self.ports.cues)), np.float32)
+        return checks.one_of("hidden layer", layer, [*range(1, len(self[:1].activity(*blank).hidden) + 1), -1]) - 1
 
     def _ask(self, inputs: Any, context: Sequence[str] | None) -> Activity:
         stimuli = self.ports.stimuli(inputs, self.model.inputs)
@@ -94,39 +100,47 @@ class Networks:
         on = [checks.one_of("cue", task, self.ports.cues) for task in checks.names("context", context or ())]
         return self.activity(stimuli, np.array([[cue in on for cue in self.ports.cues]], np.float32))
 
+    def at_once(self, patterns: int) -> int:
+        """How many can hold their activity on so many patterns."""
+        return max(1, _BLOCK // (patterns * self.model.units))
+
     def blocks(self, patterns: int) -> Iterator["Networks"]:
         """Groups small enough to hold their activity on so many patterns."""
-        step = max(1, _BLOCK // (patterns * self.model.units))
+        step = self.at_once(patterns)
         return (self[start : start + step] for start in range(0, len(self), step))
 
-    def measure(self, env: Environment, targets: str, own: Sequence[Code] = ()) -> np.ndarray:
-        """(network, score, measure): the standard measures as the engines record them, or else the user's `own`."""
+    def measure(self, env: Environment, targets: str, own: Sequence[Code] = (), epochs: Any = 0) -> np.ndarray:
+        """(network, score, measure): the standard measures as the engines record them, or else the user's `own`.
+
+        Those may ask for each network's epoch.
+        """
         env, splits = env.rescaled(self.ports.input_scale(env.n_inputs), self.ports.target_scale), []
         for held_out in env.splits:
             stimuli, scores = env.split(held_out).stimuli[: env.measured], env.scores(held_out)
             scorers = [
                 self._scorer(env, each, env.wanted(each.context, each.rows, held_out), targets, own) for each in scores
             ]
-            values = []
+            values, waiting = [], np.broadcast_to(epochs, len(self))
             for block in self.blocks(len(stimuli) * len(env.contexts)):
                 outputs = block.activity(stimuli, env.controls).outputs
-                values.append([scorer(outputs[:, s.context, s.rows, s.columns]) for s, scorer in zip(scores, scorers)])
+                now, waiting = np.split(waiting, [len(block)])
+                values.append(
+                    [scorer(outputs[:, s.context, s.rows, s.columns], now) for s, scorer in zip(scores, scorers)]
+                )
             splits.append(np.concatenate(values, axis=2, dtype=np.float32))
         return np.concatenate(splits).transpose(2, 0, 1)
 
     def _scorer(
         self, env: Environment, score: Score, wanted: np.ndarray, targets: str, own: Sequence[Code]
-    ) -> Callable[[np.ndarray], list[np.ndarray]]:
-        """From a score's outputs (network, pattern, output) to its measures."""
+    ) -> Callable[[np.ndarray, np.ndarray], list[np.ndarray]]:
+        """From a score's outputs (network, pattern, output) and the epochs to its measures."""
         output, columns = self.model.output, score.columns
         if own:
             scale = Scale(*(each[columns] for each in env.target_scale))
-            return lambda a: [
-                measures.per_network(each, len(a), scale.values(a), scale.values(wanted[:, columns])) for each in own
-            ]
+            return lambda a, epochs: measures.users(own, scale.values(a), scale.values(wanted[:, columns]), epochs)
         low, high = (each[:, columns] for each in output.limits(env, wanted, True, output.measured(targets)))
         signs = measures.sides(env, score.context, wanted)[:, columns]
-        return lambda a: [*measures.of_errors(a.clip(low, high) - a), measures.accuracy(env, score, a, signs)]
+        return lambda a, _: [*measures.of_errors(a.clip(low, high) - a), measures.accuracy(env, score, a, signs)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.npz` file of plain arrays, which `simnet.load` reads."""

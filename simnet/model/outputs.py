@@ -9,8 +9,9 @@ from curricula.coding import OFF, ON
 from simnet.model.activations import ACTIVATIONS, Activation
 from simnet.runtime.registry import Part, Registry
 
-TARGETS = ("margin", "exact", "plain")
-"""A logistic output's 0/1 target is passed at OFF or ON, is met exactly there, or is taken as it stands."""
+TARGETS = ("margin", "exact", "plain", "strict")
+"""A logistic output's 0/1 target is passed at OFF or ON, is met exactly there, is taught as it stands, or is also
+measured so."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +42,7 @@ class Output(Part):
     ) -> tuple[np.ndarray, ...]:
         """The range in which an output has no error, so that `E = clip(a, low, high) - a` covers every case."""
         low = high = wanted
-        if self.squashed and targets != "plain" and env.binary.any():
+        if self.recodes(env, targets):
             low = high = np.where(env.binary, OFF + (ON - OFF) * wanted, wanted)
             if targets == "margin":
                 low = np.where(env.binary & (wanted == 0), -np.inf, low)
@@ -54,13 +55,19 @@ class Output(Part):
             return low, high
         return np.where(taught, low, -np.inf).astype(np.float32), np.where(taught, high, np.inf).astype(np.float32)
 
+    def recodes(self, env: Environment, targets: str) -> bool:
+        """Whether any target is moved to OFF or ON."""
+        return self.squashed and targets in ("margin", "exact") and bool(env.binary.any())
+
     def measured(self, targets: str) -> str:
         """The coding by which errors are measured. A logistic unit never reaches 0 or 1, so it gets the margin."""
         return "plain" if not self.squashed else "margin" if targets == "plain" else targets
 
-    def constant_sse(self, env: Environment) -> np.ndarray:
+    def constant_sse(self, env: Environment, targets: str) -> np.ndarray:
         """Each score's SSE under the best answer that ignores the input."""
-        coded = np.array([self.squashed and env.binary[score.columns].all() for score in env.scores()])
+        coded = np.array(
+            [self.recodes(env, self.measured(targets)) and env.binary[score.columns].all() for score in env.scores()]
+        )
         return env.target_variation * np.where(coded, (ON - OFF) ** 2, 1) / 2
 
     def variance(self, activity: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -36,6 +36,13 @@ class Run:
     workers: int | None = None
     asked: tuple[Curriculum, Rule] | None = None
     """The phases and the rule as they were given, before any rate was chosen."""
+    whole: "Run | None" = None
+    """The run that this is part of, which is replayed once for all its parts."""
+
+    def between(self, start: int, stop: int) -> "Run":
+        """The run of some consecutive networks, counted from 0."""
+        parts: dict[str, Any] = {name: getattr(self, name).between(start, stop) for name in ("cohort", "outcome")}
+        return replace(self, first=self.first + start, whole=self.whole or self, **parts)
 
     def numbered(self, table: pd.DataFrame) -> pd.DataFrame:
         """With positions in the run turned into replication numbers."""
@@ -61,7 +68,37 @@ class Run:
         """One row per replication, task, `item` (a pattern's row) and output `unit`, with its `output` and `target`."""
         cells = len(self.env.inputs[: self.env.measured]) * len(self.env.contexts) * self.env.n_outputs
         check_memory(100 * cells * len(self.cohort), "use run.outputs, which gives an array")
-        return self.numbered(tables.items(self.env, self.networks))
+        return self.numbered(tables.items(self.env, self.networks, self.cohort.keys))
+
+    @cached_property
+    def _with_trials(self) -> Outcome:
+        if self.whole:
+            start = self.first - self.whole.first
+            return self.whole._with_trials.between(start, start + len(self.cohort))
+        cohort = replace(
+            self.cohort, keep_trials=True, keep_weights=False, measures=(), record_every=None, record_trials=None
+        )
+        return self._trained(cohort, "lower replications, or take run.at(phase=...)").outcome
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """One row per replication and `trial`, counted from 1: its `phase`, `task` and `item`. The run is replayed."""
+        return self.numbered(tables.trials(self.env, self._with_trials))
+
+    @cached_property
+    def responses(self) -> np.ndarray:
+        """(replication, trial, output): each trial's outputs before its update. Past a network's last, they are NaN."""
+        outcome = self._with_trials
+        assert outcome.trials
+        counts = outcome.presentations[outcome.last]
+        responses = np.full((len(counts), counts.max(), self.env.n_outputs), np.nan, np.float32)
+        responses[np.arange(counts.max()) < counts[:, None]] = self.env.target_scale.values(outcome.trials.responses)
+        return responses
+
+    def environment(self, replication: int) -> Environment:
+        """The one in which a replication learned. They differ only if each drew its own."""
+        checks.integer("replication", replication, self.first, self.first + len(self.cohort) - 1)
+        return self.env.drawn(self.cohort.keys[replication - self.first])
 
     def extend(self, phases: Curriculum | Sequence[Phase] | Phase) -> "Run":
         """The run with further phases: the same bits as one call with them all. The earlier ones are trained again.
@@ -98,14 +135,17 @@ class Run:
         if phase is not None:
             reached = int(min(self.cohort.last_phase, len(self.cohort.curriculum)))
             return self._trained(replace(self.cohort, last_phase=checks.integer("phase", phase, 0, reached)))
-        most = int(min(self.cohort.last_epoch, self.cohort.curriculum.epochs))
+        most = int(min(self.cohort.last_epoch, max(sum(self.cohort.most_epochs(self.env)), self.outcome.epoch.max())))
         return self._trained(replace(self.cohort, last_epoch=checks.integer("epoch", epoch, 0, most)))
 
-    def _trained(self, cohort: Cohort) -> "Run":
+    def _trained(self, cohort: Cohort, advice: str = "lower replications, or raise record_every") -> "Run":
         engines.choose(cohort, self.engine, self.device)
-        check_memory(len(cohort) * bytes_per_network(self.env, cohort), "lower replications, or raise record_every")
+        check_memory(len(cohort) * bytes_per_network(self.env, cohort), advice)
         return replace(
-            self, cohort=cohort, outcome=engines.train(self.env, [cohort], self.engine, self.workers, self.device)
+            self,
+            cohort=cohort,
+            whole=None,
+            outcome=engines.train(self.env, [cohort], self.engine, self.workers, self.device),
         )
 
     @cached_property
@@ -156,12 +196,17 @@ class Run:
     def outputs(
         self, inputs: Any = None, task: str | None = None, *, context: Sequence[str] | None = None
     ) -> np.ndarray:
-        """See `Networks.outputs`. The inputs default to the environment's."""
-        return self.networks.outputs(self.env.inputs if inputs is None else inputs, task, context=context)
+        """See `Networks.outputs`. The inputs default to each network's own environment's."""
+        return np.concatenate([each.outputs(x, task, context=context) for each, x in self._asked(inputs)])
 
     def hidden(self, inputs: Any = None, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
-        """See `Networks.hidden`. The inputs default to the environment's."""
-        return self.networks.hidden(self.env.inputs if inputs is None else inputs, layer, context=context)
+        """See `Networks.hidden`. The inputs default to each network's own environment's."""
+        return np.concatenate([each.hidden(x, layer, context=context) for each, x in self._asked(inputs)])
+
+    def _asked(self, inputs: Any) -> Iterator[tuple[Networks, Any]]:
+        if inputs is None and self.env.source:
+            return ((self.networks[i], self.env.drawn(key).inputs) for i, key in enumerate(self.cohort.keys))
+        return iter([(self.networks, self.env.inputs if inputs is None else inputs)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save the trained networks, for `simnet.load`."""

@@ -1,12 +1,13 @@
 """Tidy tables from an outcome. `replication` is a network's position in it."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from curricula import Environment, Phase
+from curricula import Environment
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.learning.criteria import criterion, meets, standing
 from simnet.learning.syllabus import watched
@@ -60,26 +61,17 @@ def final(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.D
     return pd.DataFrame(columns, copy=False)
 
 
-def _reached(cohort: Cohort) -> list[Phase]:
-    """The phases that a cohort has begun, if none ends early."""
-    starts = np.cumsum([0, *(phase.epochs for phase in cohort.curriculum)])
-    return [
-        phase for i, phase in enumerate(cohort.curriculum) if i < cohort.last_phase and starts[i] < cohort.last_epoch
-    ]
-
-
 def at_chance(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> np.ndarray:
     """Which networks end no better than a constant answer, on the tasks of their last phase of learning."""
-    own = np.zeros((len(cohorts), len(env.target_variation)), bool)
-    for row, cohort in zip(own, cohorts):
-        if last := next((phase for phase in reversed(_reached(cohort)) if phase.epochs), None):
-            row[:] = watched(env, last)
-    own = own.repeat([len(cohort) for cohort in cohorts], axis=0)
-    sse, constant = (
-        (outcome.values[outcome.last, : own.shape[1], 0] * own).sum(1),
-        own @ cohorts[0].full.output.constant_sse(env),
-    )
-    return (sse >= constant) & (constant > 0)
+    own, first = np.zeros((len(outcome.weights), len(env.target_variation)), bool), 0
+    for cohort in cohorts:
+        reached = outcome.phase[outcome.last[first : first + len(cohort)]].max(initial=0)
+        if last := next((phase for phase in reversed(cohort.curriculum.phases[:reached]) if phase.epochs), None):
+            own[first : first + len(cohort)] = watched(env, last)
+        first += len(cohort)
+    each = outcome.constant_sse
+    constant = (own * (cohort.full.output.constant_sse(env, cohort.rule.targets) if each is None else each)).sum(1)
+    return ((outcome.values[outcome.last, : own.shape[1], 0] * own).sum(1) >= constant) & (constant > 0)
 
 
 def totals(env: Environment, values: np.ndarray, measures: Sequence[str] = MEASURES) -> Columns:
@@ -99,8 +91,33 @@ def ends(env: Environment, outcome: Outcome) -> pd.DataFrame:
     return pd.DataFrame(_measures(env, outcome, outcome.ends, pd.Categorical.from_codes), copy=False)
 
 
-def items(env: Environment, networks: Networks) -> pd.DataFrame:
+def trials(env: Environment, outcome: Outcome) -> pd.DataFrame:
+    """One row per network and trial, from an outcome that kept them."""
+    assert outcome.trials
+    lengths = np.diff(outcome.presentations[outcome.ends], prepend=0).clip(min=0)
+    network, counts = outcome.network[outcome.ends].repeat(lengths), outcome.presentations[outcome.last]
+    packed = np.packbits(outcome.trials.taught, axis=1)
+    _, examples, codes = np.unique(packed.view(f"S{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    names = ["+".join(itertools.compress(score_names(env), each)) for each in outcome.trials.taught[examples]]
+    columns = {
+        "replication": network,
+        "phase": outcome.phase[outcome.ends].repeat(lengths),
+        "trial": np.arange(1, len(network) + 1) - (counts.cumsum() - counts)[network],
+        "task": pd.Categorical.from_codes(codes, names),
+        "item": outcome.trials.items,
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def items(env: Environment, networks: Networks, keys: np.ndarray) -> pd.DataFrame:
     """One row per network, task, measured pattern and output, with the answer and the target in their own units."""
+    if not env.source:
+        return _items(env, networks)
+    parts = (_items(env.drawn(key), networks[i]).assign(replication=np.int32(i)) for i, key in enumerate(keys))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _items(env: Environment, networks: Networks) -> pd.DataFrame:
     parts = []
     for held_out in env.splits:
         shown = networks.activity(env.split(held_out).stimuli[: env.measured], env.controls).outputs
@@ -118,7 +135,9 @@ def items(env: Environment, networks: Networks) -> pd.DataFrame:
 
 def networks(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.DataFrame:
     """One row per network. `peak_mistaken` is unknown for one that was not recorded along training."""
-    followed = np.repeat([each.record_every is not None for each in cohorts], [len(each) for each in cohorts])
+    followed = np.repeat(
+        [bool(each.record_every or each.record_trials) for each in cohorts], [len(each) for each in cohorts]
+    )
     mistaken = outcome.values[:, : len(env.scores()), MEASURES.index("mistaken")].sum(1, dtype=np.float64)
     columns = {
         "replication": np.arange(len(outcome.weights)),

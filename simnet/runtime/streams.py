@@ -7,7 +7,7 @@ import numpy as np
 from curricula import checks
 from simnet.runtime.compiling import entry, inner
 
-WEIGHTS, ORDER, REHEARSAL, NOISE = range(4)
+WEIGHTS, ORDER, REHEARSAL, NOISE, TASKS = range(5)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 NOISE_STEP = 0x9E3779B9
@@ -25,8 +25,15 @@ def draw(key: np.uint64, index: int) -> np.uint64:
 
 
 @inner
-def _below(key: np.uint64, index: int, limit: int) -> np.int64:
+def below(key: np.uint64, index: int, limit: int) -> np.int64:
+    """That draw, as a whole number under `limit`."""
     return np.int64(((draw(key, index) >> _HALF) * np.uint64(limit)) >> _HALF)
+
+
+@inner
+def uniform(key: np.uint64, index: int) -> float:
+    """That draw, from 0 up to 1."""
+    return np.int64(draw(key, index) >> _HALF) * 2.0**-32
 
 
 @entry
@@ -84,11 +91,11 @@ def fill_epoch(
     """
     choice, order, count = draw(draw(key, REHEARSAL), sample), draw(draw(key, ORDER), epoch), np.uint32(0)
     for i in range(len(entries)):  # Fisher and Yates's places, drawn in a loop of their own, which is vectorised
-        out[i] = _below(order, i, i + 1) if shuffle else i
+        out[i] = below(order, i, i + 1) if shuffle else i
     for i in range(len(entries)):
         lesson, stratum = entries[i, 0], entries[i, 2]
         if stratum >= 0:
-            if _below(choice, i, quotas[stratum, 1]) < quotas[stratum, 0]:  # selection sampling
+            if below(choice, i, quotas[stratum, 1]) < quotas[stratum, 0]:  # selection sampling
                 lesson = entries[i, 1]
                 quotas[stratum, 0] -= 1
             quotas[stratum, 1] -= 1
@@ -97,7 +104,7 @@ def fill_epoch(
             out[count] = out[place]
             out[place] = lesson
             count += np.uint32(1)
-    return int(count)
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @entry

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from studies.analysis import intervals, statistics
+from studies.analysis import intervals, statistics, trends
 from studies.analysis.folder import Folder, NotRun
 from studies.analysis.intervals import ALPHA
 from studies.analysis.statistics import number, subject
@@ -67,7 +67,11 @@ def _case(results: Folder, spec: schema.Claim, case: Row) -> Outcome:
         raise NotRun("no network fits")
     if changes is not None:
         holds, text = compare(spec, *statistics.paired(*found))
-    elif partner := spec.rises_with or spec.falls_with:
+    elif spec.along in (*results.factors, "phase"):
+        sign, test = 1 if spec.rises_with or spec.peaks_along else -1, spec.peaks_along or spec.dips_along
+        wide = trends.by_level(found[0], str(spec.along), 3 if test else 2)
+        holds, text = trends.peak(wide, sign) if test else trends.slope(wide, sign)
+    elif partner := spec.along:
         both = results.values(partner, spec, case).dropna(subset=spec.measure)
         holds, text = correlate(spec, both[spec.measure].to_numpy(), both[partner].to_numpy())
     else:

@@ -6,15 +6,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from curricula import Environment
 from simnet.learning.cohort import Cohort
 
 ALL = ""
 """The task of a curve that is over all tasks."""
 
 
-def grid(cohort: Cohort, points: int) -> np.ndarray:
-    """The recorded epochs, thinned to about `points`, and the ends of phases that run to their caps."""
-    ends, every = np.cumsum([0, *(phase.epochs for phase in cohort.curriculum)]), cohort.record_every
+def grid(env: Environment, cohort: Cohort, points: int, axis: str) -> np.ndarray:
+    """The recorded times, thinned to about `points`, and the ends of phases that run to their caps."""
+    ends = np.cumsum([0, *cohort.most_epochs(env)])
+    epochs = _thinned(ends, cohort.record_every, points)
+    if axis == "epoch" and not cohort.record_trials:
+        return epochs
+    trials = np.cumsum([0, *cohort.most_trials(env)])
+    phases = [
+        (epochs[(epochs > a) & (epochs < b)] - a, start, length)
+        for a, b, start, length in zip(ends, ends[1:], trials, cohort.epoch_lengths(env))
+    ]
+    regular = np.concatenate([start + within * length for within, start, length in phases]).round()
+    counts = np.unique(np.r_[_thinned(trials, cohort.record_trials, points), regular[regular < trials[-1]]])
+    return counts if axis == "presentations" else np.unique(np.r_[epochs, np.interp(counts, trials, ends).round(9)])
+
+
+def _thinned(ends: np.ndarray, every: float | None, points: int) -> np.ndarray:
     count = int(ends[-1] / every + 1e-9) if every else 0
     regular = np.unique(np.r_[np.linspace(0, count, points), np.geomspace(1, max(count, 1), points // 4)].round())
     return np.unique(
@@ -34,13 +49,16 @@ class _Sums:
 
 
 class Curves:
-    def __init__(self, conditions: int) -> None:
-        self.points = 400 if conditions <= 100 else 24
+    """Along one `axis`: "epoch" or "presentations"."""
+
+    def __init__(self, conditions: int, axis: str) -> None:
+        self.points, self.axis = 400 if conditions <= 100 else 24, axis
         self._sums: dict[tuple[int, tuple[tuple[str, str], ...]], _Sums] = {}
 
     def add(
         self,
         condition: int,
+        env: Environment,
         cohort: Cohort,
         network: np.ndarray,
         epoch: np.ndarray,
@@ -52,13 +70,13 @@ class Curves:
         A network that has finished keeps its last value, so that a mean is always over the same networks.
         """
         if (condition, labels) not in self._sums:
-            epochs = grid(cohort, self.points)
+            epochs = grid(env, cohort, self.points, self.axis)
             shape = (len(epochs), len(labels))
             self._sums[condition, labels] = _Sums(
                 epochs, labels, np.zeros((3, *shape)), np.full((2, *shape), np.nan, "f4")
             )
         sums = self._sums[condition, labels]
-        span, rank = sums.epochs[-1] + 1, np.cumsum(np.diff(network, prepend=network[0]) > 0)
+        span, rank = max(sums.epochs[-1], epoch.max()) + 1, np.cumsum(np.diff(network, prepend=network[0]) > 0)
         rows = np.searchsorted(rank * span + epoch, np.arange(rank[-1] + 1)[:, None] * span + sums.epochs + 1e-6) - 1
         taken = values[rows]
         for extreme, pick in zip(sums.extremes, (np.fmin, np.fmax)):
@@ -69,7 +87,7 @@ class Curves:
         sums.last = max(sums.last, epoch.max())
 
     def table(self) -> pd.DataFrame:
-        """`condition, epoch, task, measure, n, mean, sd, min, max`."""
+        """The axis, and `condition, task, measure, n, mean, sd, min, max`."""
         labels: dict[tuple[str, str], int] = {}
         parts = [np.zeros((8, 0))]
         for (condition, _), sums in self._sums.items():
@@ -87,5 +105,7 @@ class Curves:
         with np.errstate(invalid="ignore", divide="ignore"):
             mean, sd = total / n, np.sqrt((squares - total**2 / n).clip(min=0) / (n - 1))
         names = pd.DataFrame(list(labels), columns=["task", "measure"]).astype("category").iloc[code.astype(int)]
-        table = names.reset_index(drop=True).assign(condition=index.astype(int), epoch=epoch, n=n, mean=mean, sd=sd)
+        table = names.reset_index(drop=True).assign(
+            condition=index.astype(int), **{self.axis: epoch}, n=n, mean=mean, sd=sd
+        )
         return table.assign(min=least, max=most)[table["n"] > 0]

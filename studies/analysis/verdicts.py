@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from studies.analysis import claims, statistics
 from studies.analysis.claims import FEWEST, Row
@@ -39,8 +40,24 @@ def _mean_of(published: Any) -> float:
     return float(np.ravel(published)[0])
 
 
+def _agreeing(table: schema.Table, values: np.ndarray, size: int, spread: np.ndarray) -> tuple[float, float]:
+    """The published means that ours agree with: 95% of those of so many networks.
+
+    With standard errors, that is Welch's interval. A value that comes without one is taken to have our spread.
+    """
+    if table.standard_errors:
+        variance = values.var(ddof=1)
+        ours, theirs = variance / len(values), spread[0] ** 2 if len(spread) else variance / size
+        freedom = (ours + theirs) ** 2 / (ours**2 / (len(values) - 1) + theirs**2 / (size - 1)) if ours + theirs else 1
+        half = special.stdtrit(freedom, 1 - ALPHA / 2) * np.sqrt(ours + theirs)
+        low, high = values.mean() - half, values.mean() + half
+    else:
+        low, high = np.quantile(statistics.resample(values, size).mean(1), [ALPHA / 2, 1 - ALPHA / 2])
+    return low - table.rounded_to / 2, high + table.rounded_to / 2
+
+
 def published_means(results: Folder, table: schema.Table, cell: Row) -> list[Row]:
-    """A mean is reproduced if it lies in the central 95% of means of the paper's sample size, drawn from ours."""
+    """A mean is reproduced if it is one of those that ours agree with."""
     rows, where = [], selection(table, cell)
     for measure in (measure for measure in table.measures if measure in cell):
         paper = _mean_of(cell[measure])
@@ -58,9 +75,7 @@ def published_means(results: Folder, table: schema.Table, cell: Row) -> list[Row
         except NotRun as error:
             rows.append(row | {"verdict": "not judged", "detail": str(error)})
             continue
-        low, high = np.quantile(
-            statistics.resample(values, cell.get("n", table.sample)).mean(1), [ALPHA / 2, 1 - ALPHA / 2]
-        )
+        low, high = _agreeing(table, values, cell.get("n", table.sample), np.ravel(cell[measure])[1:])
         row |= {"low": low, "high": high, "verdict": "reproduced" if low <= paper <= high else "differs", "detail": ""}
         if table.under is None and (lost := (results.selected(measure, table, where)["status"] != "ok").sum()):
             rows.append(row | {"verdict": "not judged", "detail": f"{lost:,} diverged"})

@@ -44,8 +44,12 @@ _SPREADSHEETS = (
 
 def assemble(store: Store, final: str, exports: Exports) -> list[str]:
     """Returns the names of the files that `studies.load` reads. `final` names the table that becomes `final.csv`."""
-    study, curves = store.study, Curves(len(store.study.conditions))
-    excluded = _excluded(store)
+    study, excluded = store.study, _excluded(store)
+    curves = {"curves": Curves(len(study.conditions), "epoch")}
+    if any(each.job.cohort.counts_trials for each in study.conditions) or any(
+        figure.axis == "trials" for figure in study.presentation.figures
+    ):
+        curves["trial_curves"] = Curves(len(study.conditions), "presentations")
     small: dict[str, list[pd.DataFrame]] = defaultdict(list)
     kept: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
@@ -59,14 +63,15 @@ def assemble(store: Store, final: str, exports: Exports) -> list[str]:
                     (replication[condition == index], stored["weights"]["parameters"][condition == index])
                 )
             left_out = pd.MultiIndex.from_arrays([condition, replication]).isin(excluded) if len(excluded) else False
-            _add_curves(study, stored, np.where(left_out, -1, condition), replication, curves)
+            for each in curves.values():
+                _add_curves(study, stored, np.where(left_out, -1, condition), replication, each)
     found = {name: _ordered(name, pd.concat(parts, ignore_index=True)) for name, parts in small.items()}
     for index, parts in kept.items():
         _save_networks(store, index, parts, found["networks"].query("condition == @index"))
     for name in {"networks", "tasks"} & set(found) if study.presentation.exclude else ():
         found[name]["excluded"] = pd.MultiIndex.from_frame(found[name][["condition", "replication"]]).isin(excluded)
     if not study.evolves:
-        found |= {"curves": curves.table(), **_wirings(study)}
+        found |= {name: each.table() for name, each in curves.items()} | _wirings(study)
     found |= _choices(study)
     found["conditions"] = study.factors.assign(world=[each.world for each in study.conditions])
     for stale in store.folder.glob("tables/*.parquet"):
@@ -161,7 +166,7 @@ def _save_networks(store: Store, index: int, parts: list[tuple[np.ndarray, np.nd
 def _add_curves(study: Study, stored: Tables, condition: np.ndarray, replication: np.ndarray, curves: Curves) -> None:
     """Of the networks that have a condition, were recorded, and did not diverge."""
     env, measures = study.conditions[condition.max()].env, study.conditions[condition.max()].job.cohort.measure_names
-    for name in (name for name in _STREAMS if name in stored and condition.max() >= 0):
+    for name in (name for name in _STREAMS if curves.axis in stored.get(name, ()) and condition.max() >= 0):
         columns = stored[name]
         network, diverged = columns["replication"], stored["networks"]["status"] != "ok"
         if name == "records":
@@ -174,7 +179,9 @@ def _add_curves(study: Study, stored: Tables, condition: np.ndarray, replication
             )
         else:
             labels = [
-                (ALL, c) for c in columns if c.removeprefix("test_") not in ("replication", "phase", "epoch", *measures)
+                (ALL, c)
+                for c in columns
+                if c.removeprefix("test_") not in ("replication", "phase", "epoch", "presentations", *measures)
             ]
             matrix = np.array([columns[c] for _, c in labels]).reshape(-1, len(network)).T
         recorded = [np.inf if (n := study.conditions[i].job.recorded) is None else n for i in condition]
@@ -182,8 +189,8 @@ def _add_curves(study: Study, stored: Tables, condition: np.ndarray, replication
         rows = np.flatnonzero(owner >= 0)
         for part in np.split(rows, np.flatnonzero(np.diff(owner[rows])) + 1) if len(rows) else ():
             index = int(owner[part[0]])
-            cohort = study.conditions[index].job.cohort
-            curves.add(index, cohort, network[part], columns["epoch"][part], matrix[part], tuple(labels))
+            own, times = study.conditions[index], columns[curves.axis][part]
+            curves.add(index, own.env, own.job.cohort, network[part], times, matrix[part], tuple(labels))
 
 
 class _Stream:
@@ -197,10 +204,13 @@ class _Stream:
             for n, c in zip(self.factors.column_names, self.factors.columns)
         ]
         words = pa.dictionary(pa.int32(), pa.string())
-        fractional = any((each.job.cohort.record_every or 0) % 1 for each in conditions)
+        fractional = any(
+            (each.job.cohort.record_every or 0) % 1 or each.job.cohort.record_trials for each in conditions
+        )
         own = dict.fromkeys(("condition", "replication", "phase"), pa.int32()) | {
             "epoch": pa.float64() if fractional else pa.int32()
         }
+        own |= {"presentations": pa.int64()}
         measures = [column for column in store.columns[name] if column not in own]
         if name == "records":
             measures = list(
@@ -208,7 +218,7 @@ class _Stream:
                     m for each in conditions for m in tables.measure_names(each.env, each.job.cohort.measure_names)
                 )
             )
-            own |= {"presentations": pa.int64(), "task": words, "status": words}
+            own |= {"task": words, "status": words}
         self.own = own | dict.fromkeys(measures, pa.float32())
         self.factors = [(factor, column) for factor, column in self.factors if factor not in self.own]
         schema = pa.schema([*((factor, column.type) for factor, column in self.factors), *self.own.items()])

@@ -1,7 +1,7 @@
 """Chunks of work, and what running one gives. A chunk depends on nothing but its own description."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from evolve.generations import Generation, Runs, State
 from evolve.running import Evolution
 from simnet import engines
 from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES
+from simnet.diagnostics.representations import Points
 from simnet.model import wiring
 from simnet.model.ports import Ports
 from simnet.results import tables
@@ -21,6 +22,9 @@ from studies.spec.conditions import Job, diagnostic_names
 
 Tables = dict[str, Columns]
 """Every table has a column `replication`: a network's, or a run's, position in the chunk."""
+
+MOST_MATRICES = 10
+"""The first so many replications of a condition keep their distance matrices."""
 
 MAX_DRAWN = 20_000
 """The most connections for which a wiring is kept to draw."""
@@ -69,14 +73,16 @@ def _train(env: Environment, chunk: Chunk, workers: int) -> Tables:
         ends, parts = np.cumsum([len(each) for each in cohorts]).tolist(), []
         for piece, cohort, end in zip(chunk.pieces, cohorts, ends):
             first = end - len(cohort)
-            run = simnet.Run(env, cohort, outcome.between(first, end), job.engine, chunk.device, first)
+            run = simnet.Run(env, cohort, outcome.between(first, end), job.engine, chunk.device, first, workers)
             parts.append(_diagnose(run, piece, workers))
         names = dict.fromkeys(name for part in parts for name in part)
         found = {name: pd.concat([part[name] for part in parts if name in part]) for name in names}
     found["phases"] = tables.phases(env, outcome, cohorts)
     if job.items:
         found["items"] = tables.items(
-            env, simnet.Networks(cohorts[0].model(env, chunk.device), Ports.of(env), outcome.weights)
+            env,
+            simnet.Networks(cohorts[0].model(env, chunk.device), Ports.of(env), outcome.weights),
+            np.concatenate([each.keys for each in cohorts]),
         )
     kept = {"replication": np.arange(len(outcome.weights)), "parameters": outcome.weights}
     records = {"replication": outcome.network.astype(np.int32), "phase": outcome.phase, "epoch": outcome.epoch}
@@ -92,11 +98,12 @@ def _diagnose(run: simnet.Run, piece: Piece, workers: int) -> dict[str, pd.DataF
     asked, tracked = piece.job.diagnose, run.cohort.keep_weights
     assert asked
     names, along = diagnostic_names(asked.names), diagnostic_names(asked.along, along=True) if tracked else []
-    result = simnet.diagnose(run, names, along=along, draws=asked.draws, workers=workers)
+    options: dict[str, Any] = {"draws": asked.draws, "layer": asked.layer, "workers": workers}
+    result = simnet.diagnose(run, names, along=along, **options)
     networks = result.networks
     if asked.early and tracked:
         wanted = ["sse", *(name for name in names if name in DIAGNOSTICS.parts)]
-        early = simnet.diagnose(run, [], along=wanted, epochs=[asked.early], draws=asked.draws, workers=workers).history
+        early = simnet.diagnose(run, [], along=wanted, epochs=[asked.early], **options).history
         early = early.drop_duplicates("replication").set_index("replication")
         kept = [name for name in early if name in (*DIAGNOSTICS.parts, "sse", "mae", "mistaken")]
         networks = networks.join(early[kept].add_prefix("early_"), on="replication")
@@ -112,12 +119,29 @@ def _diagnose(run: simnet.Run, piece: Piece, workers: int) -> dict[str, pd.DataF
     }
     if asked.projections and piece.start == 0:
         found["projections"] = _projections(run)
+    if asked.distances and piece.start < MOST_MATRICES:
+        found |= _distances(run.between(0, MOST_MATRICES - piece.start), asked.layer)
     return {name: table for name, table in found.items() if len(table)}
+
+
+def _distances(run: simnet.Run, layer: int) -> dict[str, pd.DataFrame]:
+    """Each network's distance matrix as each phase ends, above its diagonal, and what its rows stand for."""
+    cohort = replace(run.cohort, keep_weights=True, record_every=None, record_trials=None, measures=())
+    outcome, pairs, rows = engines.train(run.env, [cohort], run.engine, run.workers, run.device), [], []
+    for i in np.flatnonzero(~outcome.diverged).tolist():
+        env, own = run.environment(run.first + i), outcome.between(i, i + 1)
+        points, networks = Points.of(env), replace(run.networks, parameters=own.snapshots, clocks=None)
+        first, second = np.triu_indices(len(points.rows), 1)
+        for phase, matrix in zip(own.phase, points.distances(env, networks, networks.layer_index(layer))):
+            columns = {"phase": phase, "first": first, "second": second, "distance": matrix[first, second]}
+            pairs.append(pd.DataFrame({"replication": run.first + i, **columns}))
+        rows.append(pd.DataFrame({"replication": run.first + i, "label": points.labels(env), "task": points.tasks}))
+    return {"distances": pd.concat(pairs), "points": pd.concat(rows)} if rows else {}
 
 
 def _projections(run: simnet.Run) -> pd.DataFrame:
     """The first held-out stimulus, and the first network's drive to its outputs in each context."""
-    stimulus = run.env.split(True).stimuli[:1]
+    stimulus = run.environment(run.first).split(True).stimuli[:1]
     drive = run.networks[0].activity(stimulus, run.env.controls).drive[0, :, 0]
     rows = {"input": stimulus[0], **{"+".join(tasks): each for tasks, each in zip(run.env.contexts, drive)}}
     parts = [pd.DataFrame({"replication": run.first, "context": name, "value": each}) for name, each in rows.items()]
@@ -166,7 +190,11 @@ def _champions(env: Environment, job: Job, evolution: Evolution, workers: int) -
                 record_every=None,
             )
             table = simnet.diagnose(
-                run, diagnostic_names(job.diagnose.names), draws=job.diagnose.draws, workers=workers
+                run,
+                diagnostic_names(job.diagnose.names),
+                draws=job.diagnose.draws,
+                layer=job.diagnose.layer,
+                workers=workers,
             ).networks
             diagnosed.append(table[[name for name in table if name in (*NAMES, *DIAGNOSTICS.parts)]].mean())
     found = {

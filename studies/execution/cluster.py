@@ -80,7 +80,7 @@ class Cluster:
         if env not in self.environments:
             with warnings.catch_warnings():  # as a task, unlike scattered data, it outlives the worker that holds it
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self.environments[env] = self.client.submit(_itself, env, pure=False)
+                self.environments[env] = self.client.submit(_opened, _sealed(env), pure=False)
         return self.client.submit(_checked, self.version, self.environments[env], _sealed(chunk), pure=False)
 
     def run(self, chunks: list[tuple[Environment, Chunk]], finished: Callable[[Chunk, Tables], None]) -> None:
@@ -108,8 +108,8 @@ class Cluster:
                 future.release()
 
 
-def _sealed(chunk: Chunk) -> bytes:
-    """The chunk and the user's parts, whose code goes by value, since a worker may lack the file that it came from.
+def _sealed(work: Chunk | Environment) -> bytes:
+    """That and the user's parts, whose code goes by value, since a worker may lack the file that it came from.
 
     As bytes, Dask also cannot take it apart in search of tasks.
     """
@@ -125,11 +125,13 @@ def _sealed(chunk: Chunk) -> bytes:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps((chunk, parts))
+        return cloudpickle.dumps((work, parts))
 
 
-def _itself(env: Environment) -> Environment:
-    return env
+def _opened(sealed: bytes) -> Any:
+    work, parts = pickle.loads(sealed)  # from the client, as every Dask task is
+    registry.install(parts)
+    return work
 
 
 _verified: set[str] = set()
@@ -139,6 +141,4 @@ def _checked(version: str, env: Environment, sealed: bytes) -> Tables:
     if version not in _verified:  # this worker may have joined since the start
         _check_version(_identify()(), version)
         _verified.add(version)
-    chunk, parts = pickle.loads(sealed)  # from the client, as every Dask task is
-    registry.install(parts)
-    return execute(env, chunk)
+    return execute(env, _opened(sealed))

@@ -13,9 +13,10 @@ from curricula import Environment, InputError
 from evolve.lives import world_of
 from evolve.running import bytes_per_run
 from simnet import engines
+from simnet.diagnostics.representations import MOST_POINTS
 from simnet.engines import costs
 from simnet.learning.cohort import Cohort
-from studies.execution.chunks import Chunk, Piece
+from studies.execution.chunks import MOST_MATRICES, Chunk, Piece
 from studies.execution.store import Store
 from studies.spec.conditions import Condition
 from studies.spec.study import Study
@@ -92,6 +93,9 @@ class Planner:
                 rows += each.replications * (1 + len(cohort.curriculum) + len(env.tasks) * (1 + per_unit // 4))
                 rows += each.replications * (1 + len(cohort.curriculum)) * (1 + len(env.tasks)) // 4
                 rows += each.job.items * each.replications * len(env.inputs[: env.measured]) * env.n_outputs // 2
+                if each.job.diagnose and each.job.diagnose.distances:
+                    pairs = min(len(env) * len(env.contexts), MOST_POINTS) ** 2 // 2
+                    rows += min(each.replications, MOST_MATRICES) * (1 + len(cohort.curriculum)) * pairs // 5
                 rows += each.job.keep_networks * each.replications * cohort.model(env).size // 60
         costs.check_memory(
             workers * chunk, "lower evolution.population" if self.study.evolves else "raise record_every"
@@ -166,7 +170,9 @@ def _between_checkpoints(condition: Condition) -> int:
 
 def _examines_units(condition: Condition) -> bool:
     asked = condition.job.diagnose
-    return bool(asked and {"all", "selectivity", "specialisation"} & set(asked.names))
+    return bool(
+        asked and {"all", "selectivity", "specialisation", "task_variance", "variance_selectivity"} & set(asked.names)
+    )
 
 
 def _seconds(condition: Condition) -> float:
@@ -176,7 +182,7 @@ def _seconds(condition: Condition) -> float:
         return job.search.population * job.search.lives * (engines.numba.seconds_per_network(env, life) + 7e-5)
     seconds = engines.ENGINES[job.engine].seconds_per_network(env, job.cohort)
     if job.diagnose and job.engine == "numba":
-        examined = 8 + job.cohort.max_records * len(job.diagnose.along)
+        examined = 8 + job.cohort.most_records(env) * len(job.diagnose.along)
         seconds += examined * 1e-9 * job.cohort.model(env).size * len(env) * len(env.contexts)
     return seconds
 

@@ -153,8 +153,10 @@ class Store:
         )
 
     def _with_own_data(self, node: Any, key: str = "") -> Any:
-        if key == "environment":
+        if key == "environment" or (key == "order" and isinstance(node, dict) and "file" in node):
             return building.with_files(node, self._copy)
+        if isinstance(node, list) and key not in ("tables", "claims", "figures"):
+            return [self._with_own_data(each, key) for each in node]
         if not isinstance(node, dict) or key in ("tables", "claims", "figures"):
             return node
         return {

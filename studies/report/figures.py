@@ -45,6 +45,10 @@ def defaults(results: Results) -> list[schema.Figure]:
         shown = {"lines": "task", "panels": panels} if len(factors) <= 12 else {"panels": named}
         figures.append({"kind": "curves", "title": held, "measures": measure, **shown})
     figures.append({"kind": "spread", "title": "The spread of final errors"})
+    if "distances" in results.names:
+        figures += [
+            {"kind": kind, "title": "Hidden representations"} for kind in ("distances", "scaling", "dendrogram")
+        ]
     if swept and len(factors.columns) > 1:
         y = [*swept[1:], *named[::-1]][0]
         rest = [name for name in factors if name not in (swept[0], y)]
@@ -59,6 +63,9 @@ _CAPTIONS = {
     "spread": "Dots are networks, the bar is the middle half, and the diamond is the mean with its 95% interval.",
     "examples": "Over all tasks: SSE and mistaken outputs are summed, an MAE is the largest, and the rest are means.",
     "line": "Means with 95% intervals.",
+    "distances": "Euclidean distances in the hidden layer, averaged over the first ten networks.",
+    "scaling": "Classical multidimensional scaling of hidden distances, averaged over the first ten networks.",
+    "dendrogram": "Average linkage of hidden distances, averaged over the first ten networks.",
     "generations": "Population values, averaged over runs. Bands span the runs.",
     "front": "Each run's last generation on fresh lives, in a look of its own, with its Pareto front joined up.",
 }
@@ -67,7 +74,7 @@ _CAPTIONS = {
 def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
     import matplotlib
 
-    from studies.report import anatomy, canvas, learning, maps, outcomes
+    from studies.report import anatomy, canvas, learning, maps, outcomes, representations
 
     painters = {
         "curves": learning.curves,
@@ -82,6 +89,9 @@ def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
         "front": outcomes.front,
         "wiring": anatomy.wiring,
         "projections": anatomy.projections,
+        "distances": representations.distances,
+        "scaling": representations.scaling,
+        "dendrogram": representations.dendrogram,
     }
     stem = f"figures/{number:02}-" + "-".join(re.findall(r"[a-z0-9]+", spec.title.lower())[:6])[:60]
     images = {"png": io.BytesIO(), "svg": io.BytesIO()}

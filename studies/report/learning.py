@@ -17,9 +17,13 @@ from studies.spec import schema
 
 def curves(results: Results, spec: schema.Figure) -> Figure:
     """Means with 95% intervals. Dotted lines mark where phases end, on average."""
-    table, by_task = results.raw("curves"), "task" in (*spec.lines, *spec.panels)
+    in_trials = spec.axis == "trials" or (spec.axis is None and "trial_curves" in results.names)
+    if in_trials and "trial_curves" not in results.names:
+        raise NotRun("these curves were summed by epoch: running the study again adds them by trial")
+    table, axis = (results.raw("trial_curves"), "presentations") if in_trials else (results.raw("curves"), "epoch")
+    by_task, measures = "task" in (*spec.lines, *spec.panels), [*spec.measures, *spec.over]
     chosen = np.flatnonzero(matching(results.factors, spec.where))
-    if missing := set(spec.measures) - set(table["measure"].unique()):
+    if missing := set(measures) - set(table["measure"].unique()):
         raise NotRun(f"{min(missing)!r} was not measured along training")
     if "min" not in table:  # format 1 kept no extremes
         table = table.assign(min=table["mean"] - 2 * table["sd"], max=table["mean"] + 2 * table["sd"])
@@ -28,7 +32,7 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
     wanted = np.where(
         table["measure"].isin(per_task) & by_task, table["task"] != ALL, table["task"] == (spec.task or ALL)
     )
-    table = table[wanted & table["condition"].isin(chosen) & table["measure"].isin(spec.measures)]
+    table = table[wanted & table["condition"].isin(chosen) & table["measure"].isin(measures)]
     table = table.sort_values("condition", kind="stable").join(results.factors, on="condition")
     table["task"] = table["task"].astype(str).replace(ALL, "all tasks")
     # A factor that is neither fixed nor a panel gets lines, so that no curve mixes conditions.
@@ -41,20 +45,26 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
     followed = table.groupby("condition")["n"].max()
     if (followed < results.values("sse")["condition"].value_counts()[followed.index]).any():
         warnings.warn(f"Curves are of the recorded networks only: at most {followed.max():,.0f}.", canvas.Thinned, 2)
-    ends = results.raw("phases").groupby(["condition", "phase"])["end"].mean()
-    (figure, cells), legend = canvas.grid(table, spec.measures, spec.panels), canvas.Legend()
+    lengths = results.raw("phases").groupby(["condition", "phase"])["presentations" if in_trials else "epochs"].mean()
+    ends, together = lengths.groupby("condition").cumsum(), "measure" in spec.lines
+    figure, cells = canvas.grid(table, spec.measures[:1] if together else spec.measures, spec.panels)
+    legend = canvas.Legend()
     for axes, measure, part in cells:
-        part, marks = part[part["measure"] == measure], set()
+        for _, line in part[part["measure"].isin(spec.over)].groupby(["condition", "task", "measure"], observed=True):
+            axes.plot(line[axis], line["mean"], color="black", linestyle="--", linewidth=0.6, zorder=3)
+        part, marks = part[part["measure"].isin(spec.measures if together else [measure])], set()
         for label, line in canvas.split(part, lines, canvas.MOST_LINES) if len(part) else ():
-            colour = legend.plot(axes, label or "all tasks", line["epoch"], line["mean"], marker="")
+            colour = legend.plot(axes, label or "all tasks", line[axis], line["mean"], marker="")
             axes.fill_between(
-                line["epoch"], *statistics.interval_of(line, measure), color=colour, alpha=0.2, linewidth=0
+                line[axis], *statistics.interval_of(line, line["measure"].iloc[0]), color=colour, alpha=0.2, linewidth=0
             )
             marks |= set(ends[line["condition"].iloc[0]].iloc[:-1][:20])
         for mark in marks:
             axes.axvline(mark, color="#777777", linestyle=":", linewidth=0.6)
-        axes.set_xlabel("epoch" * axes.get_subplotspec().is_last_row())
-        axes.set_ylabel(axes.get_ylabel() and canvas.quantity(spec, measure))
+        axes.set_xlabel(("trials" if in_trials else "epoch") * axes.get_subplotspec().is_last_row())
+        axes.set_ylabel(
+            axes.get_ylabel() and canvas.quantity(spec, spec.measures[0].partition("_")[0] if together else measure)
+        )
     canvas.scale(figure, spec.log)
     return legend.draw(figure)
 

@@ -126,7 +126,8 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
             table["verdict"] = pd.Series(
                 {i: ", ".join(filter(None, [v.verdict, v.detail])) for i, v in paper.items()}, dtype=object
             )
-        deciding = "A value is reproduced if it is in the range of 95% of our means at the paper's sample size. "
+        deciding = "A value is reproduced if it is in the range of 95% of our means at the paper's sample size"
+        deciding += ", allowing for both standard errors. " if spec.standard_errors else ". "
         return of_table(spec.title, table, (deciding * bool(spec.published) + spec.note).strip())
     table = first[[*by, "n"]].copy()
     for measure, each in found.items():
@@ -134,7 +135,8 @@ def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Sectio
         table[measure] = [
             _cell(row, papers[measure].get(i)) for i, row in enumerate(ours[["mean", "low", "high"]].itertuples())
         ]
-    key = "Cells are ours / the paper's (the distance in its standard deviations). * marks a value that differs."
+    unit = "errors" if spec.standard_errors else "deviations"
+    key = f"Cells are ours / the paper's (the distance in its standard {unit}). * marks a value that differs."
     return of_table(
         spec.title,
         table,

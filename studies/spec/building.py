@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import curricula
 import evolve
 import simnet
 from curricula import InputError, checks
+from curricula.environments.drawn import as_environment
 from simnet.model.architecture import OPTIONS
 from simnet.model.base import BaseArchitecture
 from simnet.plugins import ENVIRONMENTS
@@ -51,14 +53,20 @@ def _table(value: Any) -> dict[str, Any]:
     return dict(value)
 
 
+def _required(table: dict[str, Any], key: str) -> Any:
+    if key not in table:
+        raise InputError(f"the key {key!r} is missing")
+    return table[key]
+
+
 def _call(function: Callable[..., Any], table: Any, *taken: str, **fixed: Any) -> Any:
     """A table's keys are a function's parameters, so the two cannot drift apart. `taken` keys were read already."""
     parameters, table = {name: p for name, p in _parameters(function).items() if name not in fixed}, _table(table)
     for key in table:
         checks.one_of("key", key, [*parameters, *taken])
     for name, parameter in parameters.items():
-        if parameter.default is parameter.empty and name not in table:
-            raise InputError(f"the key {name!r} is missing")
+        if parameter.default is parameter.empty:
+            _required(table, name)
     return function(**{key: value for key, value in table.items() if key not in taken}, **fixed)
 
 
@@ -76,13 +84,13 @@ def environment(table: Any) -> curricula.Environment:
     if "name" in table:
         part = ENVIRONMENTS[table["name"]]
         if "rng" in _parameters(part.function):
-            raise InputError(
-                f"{part} takes rng, but replications share one environment: give it a seed argument instead"
-            )
+            options = _call(functools.wraps(part.function)(lambda rng, **given: given), table, "name", rng=None)
+            with blaming(part.function) if not part.built_in else contextlib.nullcontext():
+                return curricula.Drawn(part, **options).environment
         made = _call(functools.wraps(part.function)(lambda **options: part(**options)), table, "name")
         with blaming(part.function):
-            checks.kinds("simnet.plugins.environment", result=(made, curricula.Environment))
-        return made
+            checks.kinds("simnet.plugins.environment", result=(made, curricula.Environment | curricula.Drawn))
+        return as_environment(made)
     if not table:
         raise InputError('give a built-in name, such as name = "what-where", or a file with its inputs and tasks')
     return _call(curricula.read_patterns, table, "file", "name", source=table.get("file"))
@@ -134,12 +142,16 @@ def _dense(
     return simnet.modular({name: [each] * depth for name, each in sizes.items()}, shared=shared, **options)
 
 
-def curriculum(value: Any) -> curricula.Curriculum:
+def curriculum(value: Any, folder: Path) -> curricula.Curriculum:
     if isinstance(value, list):
         phases = []
         for number, table in enumerate(value, 1):
             with within(f"phase {number}"):
                 parts = {key: _parts(each) for key, each in _table(table).items() if key in ("freeze", "lesion")}
+                if isinstance(log := table.get("order"), dict):
+                    parts["order"] = _call(
+                        curricula.read_order, log, "file", source=folder / str(_required(log, "file"))
+                    )
                 phases.append(_call(curricula.Phase, {**table, **parts, "learning": _table(table.get("learning", {}))}))
         return curricula.Curriculum(phases)
     kind = next((key for key in _table(value) if key in SHORTHANDS), None)

@@ -1,5 +1,6 @@
 """A study's conditions, built from their settings and checked."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,7 +47,7 @@ class Job:
         """Replications that are all recorded along training, or all not."""
         keys = streams.keys(self.seed, range(start, stop))
         if self.recorded is not None and start >= self.recorded:
-            return replace(self.cohort, keys=keys, record_every=None, keep_weights=False)
+            return replace(self.cohort, keys=keys, record_every=None, record_trials=None, keep_weights=False)
         return replace(self.cohort, keys=keys)
 
 
@@ -73,6 +74,7 @@ class Condition:
         options = {
             "replications": self.replications,
             "record_every": cohort.record_every,
+            "record_trials": cohort.record_trials,
             "measures": cohort.measures,
             **options,
         }
@@ -128,13 +130,15 @@ class _Builder:
 
     def condition(self, labels: dict[str, Any], settings: dict[str, Any]) -> Condition:
         architecture = self.part(settings, "architecture", building.architecture)
-        curriculum = self.part(settings, "curriculum", building.curriculum)
+        curriculum = self.part(settings, "curriculum", functools.partial(building.curriculum, folder=self.folder))
         rule = self.part(settings, "learning", building.rule, {})
         diagnose = (
             self.part(settings, "diagnostics", _diagnose) if settings.get("diagnostics", False) is not False else None
         )
         seed = checks.integer("seed", settings.get("seed", 0), 0, 2**63 - 1)
-        every = checks.number("record_every", settings.get("record_every", 1)) or None
+        every = (
+            checks.number("record_every", settings.get("record_every", int("record_trials" not in settings))) or None
+        )
         recorded = checks.integer("recorded", settings["recorded"]) if "recorded" in settings else None
         along = bool(diagnose and (diagnose.along or diagnose.early))
         cohort = Cohort(
@@ -145,6 +149,7 @@ class _Builder:
             every,
             keep_weights=along,
             measures=own_measures(settings.get("measures", [])),
+            record_trials=checks.integer("record_trials", settings.get("record_trials", 0)) or None,
         )
         if "evolution" in settings and settings.get("engine") == "torch":
             raise InputError("evolution runs on the Numba engine: leave out engine")
@@ -166,8 +171,10 @@ class _Builder:
             )
         if diagnose and diagnose.early and (not every or round(diagnose.early / every, 6) % 1):
             raise InputError(f"diagnostics.early = {diagnose.early:g} must be a multiple of record_every")
-        if diagnose and diagnose.early and diagnose.early > curriculum.epochs:
-            raise InputError(f"diagnostics.early = {diagnose.early:g} is after the last epoch, {curriculum.epochs}")
+        if diagnose and diagnose.early and diagnose.early > (last := sum(cohort.most_epochs(env))):
+            raise InputError(f"diagnostics.early = {diagnose.early:g} is after the last epoch, {last}")
+        if diagnose and diagnose.layer != -1 and (dense := architecture.dense):
+            checks.one_of("diagnostics.layer", diagnose.layer, [*range(1, len(dense.hidden) + 1), -1])
         search = None
         if "evolution" in settings:
             with within("evolution"):
@@ -177,6 +184,7 @@ class _Builder:
         own = [DIAGNOSTICS.parts.get(name) for name in (*diagnose.names, *diagnose.along)] if diagnose else []
         training = (ENGINE_VERSION, env, architecture, curriculum, unscaled, engine, seed, every, recorded)
         shared = files.fingerprint(*training, described, own, cohort.measures, kept, self.plugins)
+        shared = files.fingerprint(shared, cohort.record_trials) if cohort.record_trials else shared
         key = files.fingerprint(shared, search)
         lineage = files.fingerprint(shared, replace(search, generations=1), "lineage") if search else key
         replications = checks.integer("replications", settings.get("replications", DEFAULT_REPLICATIONS), 1)

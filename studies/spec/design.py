@@ -16,7 +16,7 @@ from simnet.model.measures import MEASURES
 MAX_CONDITIONS = 100_000
 SETTINGS = (
     "environment", "architecture", "curriculum", "learning", "evolution", "diagnostics",
-    "replications", "seed", "record_every", "recorded", "engine", "measures", "items", "keep_networks",
+    "replications", "seed", "record_every", "record_trials", "recorded", "engine", "measures", "items", "keep_networks",
 )  # fmt: skip
 NAMED = {
     "environments": ("environment", "environment"),
@@ -30,7 +30,8 @@ _NEVER_SWEPT = re.compile(
     r"environment\.(tasks|test)\..*|architecture\.masks|curriculum\.\d+\.(freeze|lesion)|diagnostics.*|measures"
 )
 _LISTS = re.compile(
-    r"environment\.(inputs|labels|numbers|tasks)|architecture\.(layers|late_inputs\..*)|curriculum\.\d+\.(tasks|rehearse)"
+    r"environment\.(inputs|labels|numbers|tasks|attributes)|architecture\.(layers|late_inputs\..*)|curriculum\.\d+\.(tasks|rehearse)"
+    r"|curriculum\.\d+\.(frequencies|loss_weights|cues)"
     r"|learning\.init\.(uniform|normal)"
     r"|curriculum\.(simultaneous|interleaved|sequential|forgetting|blocked|epochs)|evolution\.genes\.learning\.(?!mutation).*"
 )
@@ -88,12 +89,16 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
     base, factors = {key: document[key] for key in SETTINGS if key in document}, factors_of(document)
     _check_count(math.prod(map(len, factors.values())))
     result: list[tuple[Labels, dict[str, Any]]] = []
+    cells = cells_of(document, factors)
     declared = [base, *(level for levels in factors.values() for level in levels.values())]
     unswept = {_name(path) for each in declared for path, _ in _sweeps(each, ())}
     for levels in itertools.product(*(levels.items() for levels in factors.values())):
         settings = base
         for _, changes in levels:
             settings = merged(settings, changes)
+        for where, changes in cells:
+            if all(name in where.get(factor, [name]) for factor, (name, _) in zip(factors, levels)):
+                settings = merged(settings, changes)
         sweeps = dict(_sweeps(settings, ()))
         unswept -= set(map(_name, sweeps))
         _check_count(len(result) + math.prod(map(len, sweeps.values())))
@@ -112,12 +117,18 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
 def overriders(document: dict[str, Any], path: Path) -> Iterator[str]:
     """The levels that have a value of their own for a setting, and so would undo a change to it."""
     named = {factor: key for key, (factor, _) in NAMED.items() if key in document}
-    for factor, levels in factors_of(document).items():
-        for name, changes in levels.items():
-            for key in path:
-                changes = changes.get(key) if isinstance(changes, dict) else changes
-            if changes is not None:
-                yield f"{named[factor]}.{name}" if factor in named else f"factors.{factor}.{name}.{path[0]}"
+    factors = factors_of(document)
+    places = {
+        f"{named[factor]}.{name}" if factor in named else f"factors.{factor}.{name}.{path[0]}": changes
+        for factor, levels in factors.items()
+        for name, changes in levels.items()
+    }
+    places |= {f"cells.{i}.{path[0]}": changes for i, (_, changes) in enumerate(cells_of(document, factors))}
+    for place, changes in places.items():
+        for key in path:
+            changes = changes.get(key) if isinstance(changes, dict) else changes
+        if changes is not None:
+            yield place
 
 
 def _check_count(count: int) -> None:
@@ -149,13 +160,29 @@ def factors_of(document: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return factors
 
 
+def cells_of(document: dict[str, Any], factors: dict[str, Any]) -> list[tuple[dict[str, list[str]], dict[str, Any]]]:
+    """Settings that hold `where` some levels of named factors meet."""
+    cells, listed = [], document.get("cells", [])
+    for cell in listed if isinstance(listed, list) else [listed]:
+        where = {}
+        for factor, given in _table("where in cells", _table("each of cells", cell).get("where")).items():
+            known = factors[checks.one_of("named factor in cells", factor, factors)]
+            where[factor] = [
+                checks.one_of(factor, str(each), known) for each in (given if isinstance(given, list) else [given])
+            ]
+        cells.append(
+            (where, {checks.one_of("key in cells", key, SETTINGS): cell[key] for key in cell if key != "where"})
+        )
+    return cells
+
+
 def _name(path: Path) -> str:
     return ".".join(map(str, path))
 
 
 def _sweeps(node: Any, path: Path) -> Iterator[tuple[Path, list[Any]]]:
     name = _name(path)
-    if _NEVER_SWEPT.fullmatch(name):
+    if _NEVER_SWEPT.fullmatch(name) or (path[-1:] == ("order",) and isinstance(node, list)):
         return
     if isinstance(node, dict) and {"from", "to"} <= set(node):
         yield path, _range(name, node)
@@ -189,6 +216,8 @@ def _column(path: Path, swept: list[Path], factors: list[str]) -> str:
     key = str(path[-1])
     if path[:2] in (("architecture", "modules"), ("architecture", "proportions")) and len(path) == 3:
         return f"module_{key}"
+    if path[0] == "curriculum" and path[2:3] == ("tasks",) and len(path) == 4:
+        key = f"share_{key}"
     if key not in ("epochs", *_RESERVED, *factors) and sum(other[-1] == key for other in swept) == 1:
         return key
     return f"phase{path[1] + 1}_{key}" if len(path) > 1 and isinstance(path[1], int) else "_".join(map(str, path))

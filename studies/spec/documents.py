@@ -59,7 +59,7 @@ def _inline(value: Any) -> Any:
 
 def settings_hash(document: dict[str, Any]) -> str:
     """Of all that shapes a folder's tables, as opposed to their presentation."""
-    keys = (*design.SETTINGS, *design.NAMED, "factors", "exclude")
+    keys = (*design.SETTINGS, *design.NAMED, "factors", "cells", "exclude")
     return files.fingerprint(json.dumps({key: document[key] for key in keys if key in document}, default=str))
 
 

@@ -49,6 +49,14 @@ def _in_effect(condition: Condition) -> tuple[Hashable, ...]:
     unused += _UNUSED[search.selection] if search else ()
     searched = tuple(value for name, value in vars(search).items() if name not in unused) if search else ()
     taught = tuple((phase, rule.during(phase)) for phase in phases)
-    running = (job.engine, job.seed, cohort.record_every, job.recorded, repr(job.diagnose), condition.replications)
+    running = (
+        job.engine,
+        job.seed,
+        cohort.record_every,
+        cohort.record_trials,
+        job.recorded,
+        repr(job.diagnose),
+        condition.replications,
+    )
     stored = (cohort.measures, job.items, job.keep_networks)
     return condition.env.digest, cohort.architecture, taught, searched, running, stored

@@ -17,7 +17,7 @@ _CELLS: dict[str, tuple[pydantic.TypeAdapter, str]] = {
     "significant": (pydantic.TypeAdapter(pydantic.StrictBool), "true or false"),
 }
 FIGURES = {
-    "curves": "measures task where lines panels log",
+    "curves": "axis measures over task where lines panels log",
     "examples": "measures task where log",
     "spread": "measures task phase under where lines panels log",
     "line": "x measures task phase under where lines panels log",
@@ -25,6 +25,9 @@ FIGURES = {
     "wiring": "where panels",
     "error-signal": "",
     "projections": "where lines panels",
+    "distances": "phase where panels",
+    "scaling": "phase where panels",
+    "dendrogram": "phase where panels",
     "agreement": "",
     "prediction": "",
     "generations": "measures where panels",
@@ -53,6 +56,8 @@ class Diagnose(Section):
     early: float | None = Field(None, gt=0)
     draws: int = Field(100, ge=1, le=100_000)
     projections: bool = False
+    distances: bool = False
+    layer: int = -1
 
 
 class Quantity(Section):
@@ -72,7 +77,7 @@ class Quantity(Section):
         fields = ("by", "each", "lines", "panels", "where", "below", "above", "same_as", "minus")
         named = [
             *(key for name in fields for key in getattr(self, name, None) or ()),
-            *(getattr(self, name, "") for name in "xy"),
+            *(getattr(self, name, "") for name in ("x", "y", "rises_with", "falls_with", "peaks_along", "dips_along")),
         ]
         return self.phase is not None or "phase" in named
 
@@ -85,6 +90,8 @@ class Table(Quantity):
     contrast: str | None = None
     sample: int = Field(10, ge=2, le=1000)
     published: list[dict[str, Any]] = []
+    standard_errors: bool = False
+    rounded_to: float = Field(0, ge=0)
     significant: list[dict[str, Any]] = []
     terminal: bool = False
 
@@ -115,15 +122,32 @@ class Claim(Quantity):
     ratio: float = 1.0
     rises_with: str | None = None
     falls_with: str | None = None
+    peaks_along: str | None = None
+    dips_along: str | None = None
+
+    @property
+    def along(self) -> str | None:
+        """The factor, or for a rise or a fall perhaps the measure, against which it is judged."""
+        return self.rises_with or self.falls_with or self.peaks_along or self.dips_along
 
     @pydantic.model_validator(mode="after")
     def _one_test(self) -> "Claim":
-        tests = ("at_least", "at_most", "below", "above", "same_as", "rises_with", "falls_with")
+        tests = (
+            "at_least",
+            "at_most",
+            "below",
+            "above",
+            "same_as",
+            "rises_with",
+            "falls_with",
+            "peaks_along",
+            "dips_along",
+        )
         if sum(getattr(self, name) is not None for name in tests) != 1:
             raise InputError(f"a claim needs exactly one of {', '.join(tests)}")
         if self.ratio != 1 and self.below is None and self.above is None:
             raise InputError("ratio needs below or above")
-        if self.by_phase and self.phase is None and "phase" not in (*self.where, *self.each):
+        if self.by_phase and self.phase is None and "phase" not in (*self.where, *self.each, self.along):
             raise InputError("a claim that compares with a phase needs a phase of its own")
         if self.margin is not None and self.same_as is None:
             raise InputError("margin needs same_as")
@@ -135,6 +159,8 @@ class Figure(Quantity):
     title: str
     caption: str = ""
     measures: list[str] = Field(["sse"], min_length=1)
+    over: list[str] = []
+    axis: Literal["epoch", "trials"] | None = None
     x: str | None = None
     y: str | None = None
     lines: list[str] = []

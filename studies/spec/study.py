@@ -15,7 +15,7 @@ from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES
 from simnet.model.measures import MEASURES
 from simnet.plugins import Plugin, load
 from simnet.results.tables import measure_names
-from studies.catalogue import builtin
+from studies.catalogue import builtin, plugins_of
 from studies.spec import design, overrides, schema
 from studies.spec.building import within
 from studies.spec.conditions import Condition, build, diagnostic_names
@@ -89,11 +89,16 @@ def read(
         document, path = plain(source), Path("study")
     else:
         path = builtin().get(str(source)) or Path(source)
+        loaded += map(load, plugins_of(path) if str(source) in builtin() else [])
         path = path / "study.toml" if path.is_dir() else path
         if not path.suffix and not path.exists():
             raise checks.unknown("study", source, builtin())
         document = read_toml(path)
-        if not loaded and (path.parent / "units").is_dir() and (kept := sorted(path.parent.glob("plugins/*/*"))):
+        kept = sorted(path.parent.glob("plugins/*/*")) if (path.parent / "units").is_dir() else []
+        ours = {own.read_bytes(): own for each in builtin().values() for own in plugins_of(each)} if kept else {}
+        if not loaded and all(each.read_bytes() in ours for each in kept):
+            loaded = [load(ours[each.read_bytes()]) for each in kept]
+        if not loaded and kept:
             options = " ".join(f"--plugin {each}" for each in kept)
             raise InputError(
                 f"{path.parent} was run with plug-ins, and none runs unasked: if you trust them, add {options}"
@@ -102,7 +107,9 @@ def read(
         for key, value in (plain(set or {}) | plain({"replications": replications, "seed": seed})).items():
             document = changed(document, key, value)
         for key in document:
-            checks.one_of("key", key, [*design.SETTINGS, *design.NAMED, "factors", *schema.Presentation.model_fields])
+            checks.one_of(
+                "key", key, [*design.SETTINGS, *design.NAMED, "factors", "cells", *schema.Presentation.model_fields]
+            )
         presentation = schema.presentation_of({"title": path.stem} | document)
         conditions, left_out = build(document, path.parent, sorted(each.digest for each in loaded))
         overrides.check(document, conditions)
@@ -142,10 +149,17 @@ def _check_measures(shown: schema.Presentation, conditions: list[Condition]) -> 
         {name for each in tables for name in diagnostic_names(getattr(each, key))} for key in ("names", "along")
     )
     named = [(f"table {each.title!r}", each.measures) for each in shown.tables]
-    named += [(f"figure {each.title!r}", each.measures) for each in shown.figures if each.kind != "generations"]
+    named += [
+        (f"figure {each.title!r}", [*each.measures, *each.over]) for each in shown.figures if each.kind != "generations"
+    ]
     named += [("prediction", [shown.prediction.target, *shown.prediction.agreement])] if shown.prediction else []
+    factors = [*dict.fromkeys(name for each in conditions for name in each.factors), "phase"]
     for claim in shown.claims:
-        named.append((f"claim {claim.text!r}", [*filter(None, [claim.measure, claim.rises_with, claim.falls_with])]))
+        if factor := claim.peaks_along or claim.dips_along:
+            with within(f"claim {claim.text!r}"):
+                checks.one_of("factor", factor, factors)
+        partner = [claim.along] if claim.along and claim.along not in factors else []
+        named.append((f"claim {claim.text!r}", [claim.measure, *partner]))
         for name in set(named[-1][1]) & diagnostics - (along if claim.by_phase else final):
             raise InputError(
                 f"{named[-1][0]}: {name} is a diagnostic, so add it to diagnostics{'.along' * claim.by_phase}"
@@ -153,4 +167,4 @@ def _check_measures(shown: schema.Presentation, conditions: list[Condition]) -> 
     for place, measures in named:
         with within(place):
             for measure in measures:
-                checks.one_of("measure", re.sub(r"^r2_layer\d+$", "r2", measure), known)
+                checks.one_of("measure", re.sub(r"^(r2)_layer\d+$|^(rsa)_.+", r"\1\2", measure), known)

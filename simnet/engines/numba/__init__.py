@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from curricula import Environment
 from simnet.engines.numba import kernels
 from simnet.engines.numba.driver import drive
-from simnet.engines.numba.layout import Layout, padded
+from simnet.engines.numba.layout import MOST_STEPS, Layout, padded
 from simnet.engines.numba.lessons import lessons
+from simnet.engines.numba.orders import STRETCH
 from simnet.engines.numba.packing import Packing, arrangement, formula_of
 from simnet.engines.numba.tables import LANE, Machine, Plan, Results, Scratch
-from simnet.learning.cohort import Cohort, Outcome
+from simnet.learning.cohort import Cohort, Outcome, Trials
+from simnet.learning.syllabus import Syllabus
 from simnet.model.measures import MEASURES
 from simnet.runtime import threads
 
@@ -33,15 +36,22 @@ def refusal(cohort: Cohort, device: str | None) -> str | None:
 
 def batch_key(env: Environment, cohort: Cohort) -> Hashable:
     """Cohorts of one model for which this is equal share a kernel."""
-    return arrangement(env, cohort), formula_of(cohort), cohort.rule.contexts
+    return arrangement(env, cohort), formula_of(cohort), cohort.rule.contexts, bool(cohort.record_trials)
+
+
+def draw_key(env: Environment) -> Hashable:
+    """Draws of one environment for which this is equal can train side by side."""
+    parts = [env.split(held_out) for held_out in env.splits]
+    return b"".join(mask.tobytes() for part in parts for mask in (part.scored, *part.items.values()))
 
 
 def seconds_per_network(env: Environment, cohort: Cohort) -> float:
     """On one core of a current processor, if every phase runs to its cap."""
-    checked = sum(phase.epochs for phase in cohort.curriculum if phase.has_criterion)
-    learning = cohort.curriculum.epochs * (len(env.contexts) if cohort.rule.contexts == "each" else 1)
-    passes = learning + 0.4 * max(cohort.max_records, checked) * len(env.contexts)
-    return 2e-5 + passes * len(env) * arrangement(env, cohort).cycles / 3e9
+    phases = zip(cohort.curriculum, cohort.most_epochs(env))
+    checked = sum(epochs for phase, epochs in phases if phase.has_criterion or phase.adaptive)
+    probes = sum(len(env.split(held_out).inputs[: env.measured]) for held_out in env.splits) * len(env.contexts)
+    passes = cohort.rough_trials(env) + 0.4 * max(cohort.most_records(env), checked) * probes
+    return (4e-4 if env.source else 2e-5) + passes * arrangement(env, cohort).cycles / 3e9
 
 
 def train(
@@ -50,33 +60,41 @@ def train(
     workers: int,
     device: str | None,
     progress: Callable[[int], None] | None,
+    draws: Sequence[Environment] = (),
 ) -> Outcome:
-    """Cohorts with one `batch_key`, side by side."""
-    packing = Packing(env, cohorts, workers)
-    layout, plan = packing.layout, packing.plan
-    shown, machine, count = (
-        lessons(packing.syllabus, layout, cohorts[0].rule.targets),
-        _machine(layout, plan),
-        len(plan.networks),
-    )
+    """Cohorts with one `batch_key`, side by side. Or one cohort, with `draws` of one `draw_key` for its networks."""
+    packing = Packing(env, cohorts, workers, draws)
+    layout, plan, count = packing.layout, packing.plan, len(packing.plan.networks)
+    room = layout.networks * (max(STRETCH, layout.design.batch) + 1) * bool(plan.stages["sluggish"].any())
+    shown = lessons(draws or [env], packing.views, layout, cohorts[0].rule.targets, room * workers)
+    plan.networks["lessons"] = np.arange(count) * (shown.nothing // count) if draws else 0
+    machine, rooms = _machine(layout, plan), [shown.nothing + 1 + room * worker for worker in range(workers)]
     results = Results(
         np.concatenate([cohort.initial_weights(cohort.model(env)) for cohort in cohorts]),
         np.zeros(count, bool),
         np.zeros(count, np.int64),
-        np.empty((packing.n_records, 2), np.int32),
+        np.empty((packing.n_records, 2)),
         np.empty(packing.n_records, np.int64),
         np.empty((packing.n_records, len(shown.scores), len(MEASURES)), np.float32),
         np.empty((packing.n_snapshots, layout.shape.size), np.float32),
+        np.empty(packing.n_trials, np.int32),
+        np.empty((packing.n_trials, env.n_outputs), np.float32),
     )
     share = padded(-(-count // (workers * _SHARES)), layout.networks) if workers > 1 else count
 
     def work(start: int) -> None:
-        scratch = _scratch(layout, machine, plan, len(shown.scores))
+        scratch = _scratch(layout, machine, plan, len(shown.scores), rooms.pop())
         drive(machine, shown, plan, results, scratch, start, min(start + share, count), threads.stop_flag())
+        rooms.append(scratch.own)
 
     tick = (lambda: progress(int(np.count_nonzero(results.counts)))) if progress else None
     threads.in_parallel(work, range(0, count, share), workers, tick)
-    return _outcome(plan.networks, results)
+    outcome = _outcome(plan.networks, results, any(cohort.record_trials for cohort in cohorts))
+    if not layout.design.logged:
+        return outcome
+    kept = _ranges(plan.networks["trial"], outcome.presentations[outcome.last])
+    syllabus = Syllabus(draws[0] if draws else env, packing.views)
+    return replace(outcome, trials=Trials.of(syllabus, results.shown[kept], results.responses[kept]))
 
 
 def _machine(layout: Layout, plan: Plan) -> Machine:
@@ -91,7 +109,7 @@ def _machine(layout: Layout, plan: Plan) -> Machine:
         **{name: kernels.address(name, design) if used else 0 for name, used in needed.items()},  # type: ignore[arg-type]
         networks=layout.networks,
         batch=design.batch,
-        stride=max(1, min(256, 50_000_000 // shape.size)),
+        stride=max(1, min(MOST_STEPS, 50_000_000 // shape.size)),
         places=layout.places,
         optimiser_planes=np.array([*map(layout.plane, update.optimiser_state if update else ["velocity"])], np.int64),
         fisher=layout.plane("fisher") if fisher else 0,
@@ -109,19 +127,21 @@ def _machine(layout: Layout, plan: Plan) -> Machine:
         totals=np.array(layout.totals),
         table=(layout.layers[0].start, *sparse),
         end_of_weights=layout.end_of_weights,
+        log=(layout.log, layout.log_size),
     )
 
 
-def _scratch(layout: Layout, machine: Machine, plan: Plan, scores: int) -> Scratch:
+def _scratch(layout: Layout, machine: Machine, plan: Plan, scores: int, own: int) -> Scratch:
     lanes, sizes, stages = np.zeros(layout.networks, LANE), layout.shape.sizes, plan.stages
     lanes["network"], fisher = -1, bool(machine.inspect)
-    batches = -((stages["first_entry"] - stages["end_entry"]) // stages["batch"])
-    slots = max(int(batches.max()) * machine.batch, machine.stride + machine.batch)
+    entries, tasks = (stages[f"end_{name}"] - stages[f"first_{name}"] for name in ("entry", "task"))
     return Scratch(
         layout.workspace(),
         lanes,
-        np.zeros((layout.networks + 1, slots), np.int32),
-        np.zeros(16, np.int32),
+        np.zeros((layout.networks, int((entries * (1 + (tasks > 0)) + tasks + stages["batch"]).max())), np.int32),
+        np.zeros((layout.networks + 1, max(STRETCH, MOST_STEPS) + machine.batch), np.int32),
+        own,
+        np.zeros(1 + layout.networks, np.int32),
         np.zeros((int((stages["end_quota"] - stages["first_quota"]).max()), 2), np.int64),
         np.zeros((layout.networks, scores, len(MEASURES))),
         np.zeros(layout.shape.size * fisher),
@@ -129,13 +149,20 @@ def _scratch(layout: Layout, machine: Machine, plan: Plan, scores: int) -> Scrat
     )
 
 
-def _outcome(networks: np.ndarray, results: Results) -> Outcome:
-    network = np.repeat(np.arange(len(networks)), results.counts)
-    within = np.arange(len(network)) - (np.cumsum(results.counts) - results.counts)[network]
-    records = networks["record"][network] + within
+def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """So many numbers from each start, one lot after another."""
+    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+
+
+def _outcome(networks: np.ndarray, results: Results, within_epochs: bool) -> Outcome:
+    network, records = np.repeat(np.arange(len(networks)), results.counts), _ranges(networks["record"], results.counts)
     phase, epoch = results.times.take(records, axis=0).T
-    kept = np.flatnonzero(networks["snapshot"][network] >= 0)
-    snapshots = results.snapshots[networks["snapshot"][network[kept]] + within[kept]]
-    values = results.values.take(records, axis=0)
-    times = (phase, epoch, results.presentations.take(records))
+    keeps = networks["snapshot"] >= 0
+    snapshots = results.snapshots[_ranges(networks["snapshot"], results.counts * keeps)]
+    times = (
+        phase.astype(np.int32),
+        epoch.astype(float if within_epochs else np.int32),
+        results.presentations.take(records),
+    )
+    values, kept = results.values.take(records, axis=0), np.flatnonzero(keeps[network])
     return Outcome(results.weights, results.diverged, network, *times, values, kept, snapshots)

@@ -42,7 +42,7 @@ def from_batches(passes: Passes, given: Arguments) -> None:
             _transpose(passes, layer)
         parts = (slots + (frames - 1)) // frames
         for at in loop(builder, parts if batch > frames else 1):
-            part = Part(passes, at * frames, (slots - at * frames).at_most(frames))
+            part = Part(passes, start, at * frames, (slots - at * frames).at_most(frames))
             for i in loop(builder, part.patterns):
                 gather(passes, given, given.shown(layout, start + part.first + i), part.frame(i))
             part.forward(-1.0 / count)
@@ -72,13 +72,14 @@ def _transpose(passes: Passes, layer: Layer) -> None:
 class Part:
     """As many of a batch's patterns as there are frames. Each method emits code."""
 
-    def __init__(self, passes: Passes, first: Offset, patterns: Index) -> None:
-        self.passes, self.first, self.patterns = passes, first, patterns
+    def __init__(self, passes: Passes, start: Offset, first: Offset, patterns: Index) -> None:
+        """The batch takes the slots from `start`, and this part those from its `first`."""
+        self.passes, self.start, self.first, self.patterns = passes, start, first, patterns
         self.layout, self.space, self.builder = passes.layout, passes.space, passes.builder
 
     def frame(self, i: Offset) -> Frame:
         """That of one of its patterns."""
-        return frame_at(self.passes, i)._replace(position=self.first + i)
+        return frame_at(self.passes, i)._replace(position=self.first + i, slot=self.start + self.first + i)
 
     def frames(self) -> Iterator[Frame]:
         """A loop over its patterns."""
@@ -161,7 +162,8 @@ class Part:
         passes, space = self.passes, self.space
         kept = self.layout.plane("gradient") if "gradient" in self.layout.planes else 0
         for layer in self.layout.layers:
-            step = changes.Step(passes, layer)
+            assert passes.update
+            step = changes.Step(passes, layer, passes.update.step)
             for tile in passes.tiles(layer):
                 for rows in (each for each in passes.rows(layer) if each.learns):
                     for place, total in self._gradients(tile, rows, kept):

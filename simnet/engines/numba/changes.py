@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from simnet.engines.numba.layout import CHOSEN, STEP, Layer
 from simnet.engines.numba.passes import Change, Frame, Passes, Tile
-from simnet.engines.numba.vector import WIDTH, Offset, Vector, loop
+from simnet.engines.numba.vector import WIDTH, Offset, Vector, constant, loop
 from simnet.formulas import Formula
 from simnet.learning.optimisers import FLOOR
 
@@ -15,18 +15,33 @@ def own_delta(passes: Passes, index: int, place: Offset) -> Vector:
 
 
 def after_pattern(passes: Passes, tile: Tile, frame: Frame) -> Change:
-    """The change that one pattern makes to a tile."""
+    """The change that one pattern makes to a tile. If a Hebbian step follows, that is it, and the rest is made now."""
     layer, space = tile.layer, passes.space
     places = tile.spans(passes.deltas(frame)[layer.index])
-    if update := passes.design.update:
-        step, slopes = Step(passes, layer), [-space[place] for place in places]
+    if update := passes.update:
+        step, slopes = Step(passes, layer, update.step), [-space[place] for place in places]
         posts = [space[place] for place in tile.spans(passes.activity(layer.index, frame)) if update.is_local]
 
         def by_formula(row: Offset, vector: int, x: Vector) -> Vector:
             local = {"pre": x, "post": posts[vector]} if posts else {}
             return step(tile.weight(row, vector), gradient=slopes[vector] * x, **local)
 
-        return by_formula
+        if not update.hebbian.results:
+            return by_formula
+        bias, *others = passes.rows(layer)
+        passes.net_inputs(tile, [bias], [frame], (frame, by_formula))
+        (drives,), hebbian = (
+            passes.net_inputs(tile, others, [frame], (frame, by_formula)),
+            Step(passes, layer, update.hebbian),
+        )
+
+        def afterwards(row: Offset, vector: int, x: Vector) -> Vector:
+            place = tile.weight(row, vector)
+            return (
+                space[place] if row == bias.first else hebbian(place, pre=x, post=posts[vector], drive=drives[vector])
+            )
+
+        return afterwards
     deltas, momentum = [own_delta(passes, layer.index, place) for place in places], passes.setting("momentum")
 
     def fused(row: Offset, vector: int, x: Vector) -> Vector:
@@ -43,14 +58,15 @@ def after_pattern(passes: Passes, tile: Tile, frame: Frame) -> Change:
 
 
 class Step:
-    """The update's formula for one layer. Settings are read once, so what depends on them alone leaves the loops."""
+    """A formula for one layer's weights. Settings are read once, so what depends on them alone leaves the loops."""
 
-    def __init__(self, passes: Passes, layer: Layer) -> None:
+    def __init__(self, passes: Passes, layer: Layer, formula: Formula) -> None:
         update = passes.update
         assert update
-        self.passes, self.mask, self.formula = passes, layer.mask, update.masked_step if layer.mask else update.step
+        self.passes, self.mask, self.formula = passes, layer.mask, update.masked(formula) if layer.mask else formula
         self.settings = {name: passes.setting(name) for name in update.settings}
         self.settings |= {"rate": passes.setting(f"rate {layer.index}"), "step": passes.lanes(STEP)}
+        self.settings["layer"] = constant(passes.builder, layer.index + 1)
 
     def evaluate(self, formula: Formula, place: Offset, **given: Vector) -> dict[str, Vector]:
         """For the weights at `place`."""
@@ -64,7 +80,7 @@ class Step:
         results = self.evaluate(self.formula, place, **given)
         for name, value in results.items():
             self.passes.space[place + self.passes.layout.plane(name)] = value
-        return results["value"]
+        return results.get("value") or self.passes.space[place]
 
 
 def count_step(passes: Passes) -> None:
@@ -84,7 +100,7 @@ def hook(passes: Passes, moment: str) -> None:
     """Set the state of every weight, by the update's formula for this moment, in the lanes that are chosen."""
     chosen, formula = passes.lanes(CHOSEN), getattr(passes.design.update, moment)
     for layer in passes.layout.layers:
-        step = Step(passes, layer)
+        step = Step(passes, layer, formula)
         for place in each_weight(passes, layer):
             for name, value in step.evaluate(formula, place).items():
                 own = place + passes.layout.plane(name)

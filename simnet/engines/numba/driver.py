@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from simnet.engines.numba import orders
 from simnet.engines.numba.fisher import store_fisher
 from simnet.engines.numba.kernels import call
 from simnet.engines.numba.layout import CHOSEN, LEFT, SCALE, SETTINGS, STEP
@@ -12,7 +13,6 @@ from simnet.engines.numba.vector import WIDTH
 from simnet.learning.cohort import DIVERGED
 from simnet.learning.criteria import meets
 from simnet.model.base import ABSENT, PLASTIC
-from simnet.runtime import streams
 from simnet.runtime.compiling import entry, inlined, inner
 
 _meets = inlined(meets)
@@ -44,40 +44,43 @@ def drive(
         if not active:
             return
         if due:
-            _measure(machine, lessons, scratch, stop)
-        steps, longest = machine.stride, 0
+            _measure(machine, lessons, plan, scratch, stop)
+        steps, longest, remedied = machine.stride, 0, False
         for i in range(len(lanes)):
             if lanes[i].network >= 0 and lanes[i].left == 0:
-                _between_epochs(machine, lessons, plan, results, scratch, i)
+                _between_stretches(machine, lessons, plan, results, scratch, i)
             if lanes[i].network >= 0:
                 lifetime = plan.networks[lanes[i].network].lifetime
                 if lanes[i].age == lifetime:
                     _reset_scale(machine, scratch, i)
                 steps, longest = min(steps, lanes[i].left, lifetime - lanes[i].age), max(longest, lanes[i].left)
+                remedied |= plan.stages[lanes[i].stage].remedied
             elif waiting < end:
                 steps = 0
+        if not steps or not longest:
+            continue
         if machine.batch > 1:  # whole batches, of which only a lane's last can be short
             steps = min(steps + -steps % machine.batch, longest)
-        remedied = False
         for i in range(len(lanes)):
-            scratch.cursors[i] = len(lanes) * row
-            if lanes[i].network >= 0:
-                remedied |= plan.stages[lanes[i].stage].remedied
-                if machine.batch > 1:
-                    _set(machine, scratch, i, np.int64(LEFT), np.float64(lanes[i].left))
-                taken, scratch.cursors[i] = min(steps, lanes[i].left), i * row + lanes[i].position
-                lanes[i].position += taken
-                lanes[i].left -= taken
-                lanes[i].age += taken
-        if steps and longest:
-            call(machine.learn if remedied else machine.learn_plainly, arrays, steps)
+            scratch.cursors[i] = i * row + lanes[i].position if lanes[i].network >= 0 else len(lanes) * row
+            if machine.batch > 1:
+                _set(machine, scratch, i, np.int64(LEFT), np.float64(lanes[i].left))
+        call(machine.learn if remedied else machine.learn_plainly, arrays, steps)
+        for i in range(len(lanes)):
+            taken = min(steps, lanes[i].left)
+            if machine.log[1] and taken:
+                orders.keep_responses(machine, lessons, plan, results, scratch, i, taken)
+            lanes[i].position += taken
+            lanes[i].left -= taken
+            lanes[i].age += taken
 
 
 @inner
 def _admit(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int, network: int) -> None:
     lane = scratch.lanes[i]
     lane.network, lane.stage = network, plan.networks[network].first_stage
-    lane.epoch = lane.presented = lane.left = lane.age = lane.records = 0
+    lane.epoch = lane.presented = lane.left = lane.age = lane.records = lane.kept = lane.trials = lane.taken = 0
+    lane.last, lane.due = -1, plan.networks[network].record_trials
     start, size, _ = machine.table
     for at in range(start + i * size, start + (i + 1) * size):
         scratch.space[at] = 0
@@ -102,7 +105,7 @@ def _hook(kernel: int, machine: Machine, scratch: Scratch, i: int) -> None:
 def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
     lane, space = scratch.lanes[i], scratch.space
     network, stage = plan.networks[lane.network], plan.stages[lane.stage]
-    lane.done = 0
+    lane.done, lane.began, lane.task = 0, lane.presented, -1
     for which in range(plan.settings.shape[1]):
         _set(machine, scratch, i, SETTINGS + which, np.float64(plan.settings[lane.stage, which]))
     fresh = lane.stage == network.first_stage
@@ -126,25 +129,36 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
 
 
 @inlined
+def _is_over(plan: Plan, lane: Any) -> bool:
+    """Whether, at an epoch's end, its stage has run its length."""
+    stage = plan.stages[lane.stage]
+    return lane.done == stage.epochs or lane.presented - lane.began == stage.trials
+
+
+@inlined
 def _is_recorded(plan: Plan, lane: Any) -> bool:
     network = plan.networks[lane.network]
     regular = network.record_every > 0 and lane.epoch % network.record_every == 0
-    return regular or lane.done == plan.stages[lane.stage].epochs or lane.epoch == network.last_epoch
+    whole = regular or _is_over(plan, lane) or lane.epoch == network.last_epoch
+    return lane.presented >= lane.due or (whole and lane.taken == lane.trials)
 
 
 @inlined
 def _needs_measures(plan: Plan, lane: Any) -> bool:
-    return _is_recorded(plan, lane) or plan.stages[lane.stage].criterion
+    stage = plan.stages[lane.stage]
+    return _is_recorded(plan, lane) or (lane.taken == lane.trials and (stage.criterion or stage.worse != 0))
 
 
 @inner
-def _measure(machine: Machine, lessons: Lessons, scratch: Scratch, stop: np.ndarray) -> None:
+def _measure(machine: Machine, lessons: Lessons, plan: Plan, scratch: Scratch, stop: np.ndarray) -> None:
     """Fill `scratch.sums` for every lane. Neighbouring scores on the same probes share one pass."""
     scores, sums, space, totals = lessons.scores, scratch.sums, scratch.space, machine.totals
     arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, lessons.probes, scratch.cursors)
     flat = sums.reshape(-1)
     for at in range(len(flat)):
         flat[at] = 0
+    for i in range(machine.networks):
+        scratch.cursors[1 + i] = plan.networks[max(scratch.lanes[i].network, 0)].lessons
     first = 0
     while first < len(scores):
         end = first + 1
@@ -175,11 +189,24 @@ def _measure(machine: Machine, lessons: Lessons, scratch: Scratch, stop: np.ndar
 
 
 @inlined
+def _between_stretches(
+    machine: Machine, lessons: Lessons, plan: Plan, results: Results, scratch: Scratch, i: int
+) -> None:
+    lane = scratch.lanes[i]
+    if lane.taken == lane.trials:
+        _between_epochs(machine, lessons, plan, results, scratch, i)
+    elif lane.presented >= lane.due:
+        _record(machine, plan, results, scratch, i)
+    if lane.taken < lane.trials:
+        orders.lay_out(machine, lessons, plan, results, scratch, i)
+
+
+@inlined
 def _between_epochs(machine: Machine, lessons: Lessons, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
     lane = scratch.lanes[i]
     network, stage = plan.networks[lane.network], plan.stages[lane.stage]
     stopped = lane.epoch == network.last_epoch
-    ended = stopped or lane.done == stage.epochs or (stage.criterion and _reached(plan, stage, scratch.sums[i]))
+    ended = stopped or _is_over(plan, lane) or (stage.criterion and _reached(plan, stage, scratch.sums[i]))
     if ended or _is_recorded(plan, lane):
         _record(machine, plan, results, scratch, i)
     if ended:
@@ -195,12 +222,12 @@ def _between_epochs(machine: Machine, lessons: Lessons, plan: Plan, results: Res
             return
         if stage.consolidate and lane.done:
             if machine.inspect:
-                store_fisher(machine, lessons, scratch, i, lane.position)
+                store_fisher(machine, lessons, scratch, i, network.lessons)
             _hook(machine.end_of_phase, machine, scratch, i)
         lane.stage += 1
         _enter_stage(machine, plan, results, scratch, i)
-    if lane.done < plan.stages[lane.stage].epochs:
-        _start_epoch(machine, plan, scratch, i, len(lessons.rows) - 1)
+    if not _is_over(plan, lane):
+        orders.start_epoch(machine, plan, scratch, i)
 
 
 @inlined
@@ -216,45 +243,13 @@ def _reached(plan: Plan, stage: Any, sums: np.ndarray) -> bool:
     return _meets(sse, accuracy / count, stage.most_sse, stage.least_accuracy)
 
 
-@inlined
-def _start_epoch(machine: Machine, plan: Plan, scratch: Scratch, i: int, nothing: int) -> None:
-    """Write the lane's order of lessons. `nothing` is the lesson that teaches nothing."""
-    lane, order, quotas = scratch.lanes[i], scratch.order[i], scratch.quotas
-    network, stage = plan.networks[lane.network], plan.stages[lane.stage]
-    epoch, first = network.clock + lane.epoch, np.int64(0)
-    for layer in range(len(machine.noise)):
-        counters = scratch.space.view(np.uint32)[machine.noise[layer] + i :: machine.networks]
-        streams.fill_noise(network.key, network.clock, first, lane.presented, counters[: machine.sizes[layer + 1]])
-        first += machine.sizes[layer + 1]
-    for s in range(stage.end_quota - stage.first_quota):
-        quotas[s, 0], quotas[s, 1] = plan.quotas[stage.first_quota + s, 0], plan.quotas[stage.first_quota + s, 1]
-    entries, sample = plan.entries[stage.first_entry : stage.end_entry], epoch if stage.resample else epoch - lane.done
-    count = streams.fill_epoch(network.key, epoch, sample, entries, quotas, stage.shuffle, order)
-    if stage.first_offset < stage.end_offset:
-        count = streams.share_out(order, count, stage.batch, plan.offsets[stage.first_offset : stage.end_offset])
-    lane.left = count if machine.batch == 1 else _into_slots(order, count, stage.batch, machine.batch, nothing)
-    lane.position = 0
-    lane.presented += count
-    lane.epoch += 1
-    lane.done += 1
-
-
-@inner
-def _into_slots(order: np.ndarray, count: int, batch: int, slots: int, nothing: int) -> int:
-    """Give each batch as many `slots`, and return where the last lesson ends."""
-    batches = (count + batch - 1) // batch
-    for at in range(batches * slots - 1, -1 if batch < slots else count - 1, -1):
-        source = at // slots * batch + at % slots
-        order[at] = order[source] if at % slots < batch and source < count else nothing
-    return count + (batches - 1) * (slots - batch)
-
-
 @inner
 def _record(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
     lane = scratch.lanes[i]
     network = plan.networks[lane.network]
     record = network.record + lane.records
-    results.times[record, 0], results.times[record, 1] = lane.stage - network.first_stage, lane.epoch
+    results.times[record, 0] = lane.stage - network.first_stage
+    results.times[record, 1] = lane.epoch - (lane.trials - lane.taken) / max(lane.trials, 1)
     results.presentations[record] = lane.presented
     for s in range(results.values.shape[1]):
         for measure in range(results.values.shape[2]):
@@ -262,6 +257,8 @@ def _record(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i:
     if network.snapshot >= 0:
         _copy_weights(machine, scratch, i, results.snapshots[network.snapshot + lane.records])
     lane.records += 1
+    if lane.presented >= lane.due:
+        lane.due = (lane.presented // network.record_trials + 1) * network.record_trials
 
 
 @inner

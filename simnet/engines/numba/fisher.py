@@ -8,18 +8,16 @@ from simnet.runtime.compiling import inlined, inner
 
 
 @inner
-def store_fisher(machine: Machine, lessons: Lessons, scratch: Scratch, lane: int, slots: int) -> None:
-    """Beside each weight, its mean over the lessons of the lane's last epoch."""
-    space, fisher, count = scratch.space, scratch.fisher, 0
+def store_fisher(machine: Machine, lessons: Lessons, scratch: Scratch, lane: int, first: int) -> None:
+    """Beside each weight, its mean over the lessons that were drawn for the lane's last epoch, from the `first` on."""
+    space, fisher, count = scratch.space, scratch.fisher, scratch.lanes[lane].drawn
     for i in range(len(fisher)):
         fisher[i] = 0
-    for position in range(slots):
-        if scratch.order[lane, position] < len(lessons.rows) - 1:
-            scratch.cursors[0] = lane * scratch.order.shape[1] + position
-            arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, scratch.order, scratch.cursors)
-            call(machine.inspect, arrays, np.int64(1))
-            _add_pattern(machine, lessons, scratch, lane, scratch.order[lane, position])
-            count += 1
+    for position in range(count):
+        scratch.cursors[0], scratch.cursors[1] = lane * scratch.epochs.shape[1] + position, first
+        arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, scratch.epochs, scratch.cursors)
+        call(machine.inspect, arrays, np.int64(1))
+        _add_pattern(machine, lessons, scratch, lane, first + scratch.epochs[lane, position])
     for i in range(len(fisher)):
         space[machine.places[i].weight + lane + machine.fisher] = fisher[i] / count
 

@@ -33,6 +33,8 @@ _LARGE = 100_000
 _NARROW_TILE = 5
 """With many frames, a tile's deltas then stay in the level-1 cache."""
 _MOST_AT_ONCE = 8
+MOST_STEPS = 256
+"""For one call of a kernel, before they are rounded up to whole batches."""
 Spans = tuple[tuple[int, int], ...]
 
 
@@ -80,6 +82,12 @@ class Design:
     """The response groups whose answer is their largest output."""
     sided: bool
     """Whether any other output has 0/1 targets."""
+    weighted: bool
+    """Whether lessons have loss weights."""
+    drawn: bool
+    """Whether each network has an environment of its own."""
+    logged: bool
+    """Whether each trial's outputs are kept."""
 
 
 def padded(count: int, multiple: int = WIDTH) -> int:
@@ -147,13 +155,16 @@ class Layout:
         self.group_values, self.group_totals = (self._per_unit(above[-1] * design.output.grouped) for _ in range(2))
         self.messages = [[self._per_unit(size) for size in above] for _ in design.groups if design.projected]
         self.members = [self._per_unit(above[-1]) for _ in self.messages]
+        self.log_size = self.vectors(above[-1]) * WIDTH * design.logged
+        self.log = self._take(self.log_size * (MOST_STEPS + design.batch + 1))
+        self.sides_seen = self._per_unit(above[-1] * design.drawn)
         self.input_stride = 1 + 2 * design.sparse if design.sparse else padded(self.shape.sizes[0])
         self.bound_stride = padded(above[-1])
-        self.sides = 2 * self.bound_stride + padded(self.shape.controls)
+        self.sides = 2 * self.bound_stride + padded(self.shape.controls + design.weighted)
         self.right = self.sides + self.bound_stride * design.sided
         self.lesson_stride = self.right + padded(2 * len(design.classes))
-        """A lesson is its low bounds, its high bounds, its controls, its `sides`, and then for each group of classes
-        the `right` unit and whether it is judged."""
+        """A lesson is its low bounds, its high bounds, its controls and loss weight, its `sides`, and then for each
+        group of classes the `right` unit and whether it is judged."""
 
     def _planes(self) -> tuple[str, ...]:
         if not (update := self.design.update):
@@ -164,7 +175,7 @@ class Layout:
     def _lay_out_frames(self) -> None:
         above = self.shape.sizes[1:]
         self.stimulus = self._per_unit(self.shape.sizes[0])
-        self.controls = self._per_unit(self.shape.controls)
+        self.controls = self._per_unit(self.shape.controls + self.design.weighted)
         self.activity = [self._per_unit(size) for size in above]
         self.slopes = [self._per_unit(size * self.design.activation.needs_net) for size in above[:-1]]
         if self.design.batch == 1:  # one pattern's update is made as the next goes forward, so the two share the rest

@@ -11,7 +11,10 @@ from simnet.engines.numba.vector import Index, Memory, Offset, loop
 
 
 class Arguments(NamedTuple):
-    """Network `n` is shown the lessons `order[cursors[n]:][:steps]`. In measuring, all follow the first cursor."""
+    """Network `n` is shown the lessons `order[cursors[n]:][:steps]`.
+
+    In measuring, all follow the first cursor, and `cursors[1 + n]` is the first lesson of `n`'s environment.
+    """
 
     space: Memory
     inputs: Memory
@@ -45,7 +48,11 @@ def gather(passes: Passes, given: Arguments, shown: list[Index], frame: Frame) -
     stimuli = [given.locate(layout, lesson) for lesson in shown]
     if not passes.design.sparse:
         passes.gather([each.inputs for each in stimuli], shape.sizes[0], space.beyond(layout.stimulus + frame.shift))
-    passes.gather([each.controls for each in stimuli], shape.controls, space.beyond(layout.controls + frame.shift))
+    passes.gather(
+        [each.controls for each in stimuli],
+        shape.controls + passes.design.weighted,
+        space.beyond(layout.controls + frame.shift),
+    )
     for skip, buffer in ((0, layout.low), (layout.bound_stride, layout.high)):
         bounds = [given.lessons.beyond(lesson * layout.lesson_stride + skip) for lesson in shown]
         passes.gather(bounds, shape.sizes[-1], space.beyond(buffer + frame.delta_shift))
@@ -56,7 +63,7 @@ def from_patterns(passes: Passes, given: Arguments) -> None:
     layout, sparse = passes.layout, SparseLayer(passes) if passes.design.sparse else None
 
     def frame(step: Offset) -> Frame:
-        return frame_at(passes, step & 1)._replace(net_input=sparse.net_input if sparse else None)
+        return frame_at(passes, step & 1)._replace(slot=step, net_input=sparse.net_input if sparse else None)
 
     def present(step: Offset, now: Frame, previous: Index | None = None) -> None:
         shown = given.shown(layout, step)

@@ -1,11 +1,11 @@
-"""The kernels that hold the weights still, and show every lane the same pattern."""
+"""The kernels that hold the weights still, and show every lane the same row of its patterns."""
 
 from collections.abc import Iterator
 
-from simnet.engines.numba.learning import Arguments
+from simnet.engines.numba.learning import Arguments, frame_at, gather
 from simnet.engines.numba.passes import Frame, Passes, Source
 from simnet.engines.numba.sparse import SparseLayer
-from simnet.engines.numba.vector import WIDTH, Index, Memory, Offset, Register, Vector, loop
+from simnet.engines.numba.vector import WIDTH, Memory, Offset, Register, Vector, by_network, loop
 from simnet.model.measures import MISTAKEN
 
 
@@ -13,17 +13,20 @@ def _shared(row: Memory) -> Source:
     return lambda unit: row.repeated(unit, 1)
 
 
-def _each_lesson(passes: Passes, given: Arguments) -> Iterator[tuple[Index, Frame]]:
+def _each_lesson(passes: Passes, given: Arguments, own: bool) -> Iterator[tuple[list[Memory], Frame]]:
+    """The lesson's row and its frame. If networks have their `own` environments, there is a row for each."""
     layout, sparse = passes.layout, SparseLayer(passes) if passes.design.sparse else None
     for step in loop(passes.builder, given.steps):
         lesson = given.order.integer(given.cursors.integer(0) + step)
-        shown = given.locate(layout, lesson)
+        lessons = [lesson + given.cursors.integer(1 + n) for n in range(layout.networks if own else 1)]
+        shown = [given.locate(layout, each) for each in lessons]
         if sparse:
-            sparse.present([shown] * layout.networks)
-        yield (
-            lesson,
-            Frame(_shared(shown.inputs), _shared(shown.controls), 0, net_input=sparse.net_input if sparse else None),
-        )
+            sparse.present(shown * (layout.networks // len(shown)))
+        frame = frame_at(passes, 0) if own else Frame(_shared(shown[0].inputs), _shared(shown[0].controls), 0)
+        if own:
+            gather(passes, given, lessons, frame)
+        rows = [given.lessons.beyond(each * layout.lesson_stride) for each in lessons]
+        yield rows, frame._replace(net_input=sparse.net_input if sparse else None)
 
 
 def measure(passes: Passes, given: Arguments) -> None:
@@ -34,15 +37,20 @@ def measure(passes: Passes, given: Arguments) -> None:
             space[start + span] = passes.zero
     by_unit = [lane // layout.networks for lane in range(WIDTH)]
 
-    def for_all(row: Memory, span: Offset) -> Vector:
-        values = row.repeated(span // layout.networks, layout.units)
+    def of_lesson(rows: list[Memory], start: int, gathered: int, span: Offset) -> Vector:
+        if passes.design.drawn:
+            return space[gathered + span]
+        values = rows[0].repeated(start + span // layout.networks, layout.units)
         return values.pick(values, by_unit)
 
     hits = [Register(passes.zero) for _ in passes.design.classes]
-    for lesson, frame in _each_lesson(passes, given):
-        row = given.lessons.beyond(lesson * layout.lesson_stride)
+    for rows, frame in _each_lesson(passes, given, passes.design.drawn):
+        if passes.design.drawn and passes.design.sided:
+            passes.gather(
+                [row.beyond(layout.sides) for row in rows], layout.shape.sizes[-1], space.beyond(layout.sides_seen)
+            )
         for span, activity in passes.forward(frame, learning=False):
-            low, high = for_all(row, span), for_all(row.beyond(layout.bound_stride), span)
+            low, high = of_lesson(rows, 0, layout.low, span), of_lesson(rows, layout.bound_stride, layout.high, span)
             size = abs(activity.at_least(low).at_most(high) - activity)
             squares, sizes, largest, mistaken, right = (start + span for start in layout.totals)
             space[squares] = size.fma(size, space[squares])
@@ -50,27 +58,29 @@ def measure(passes: Passes, given: Arguments) -> None:
             space[largest] = space[largest].at_least(size)
             space[mistaken] = space[mistaken] + size.if_above(MISTAKEN, 1.0, 0.0)
             if passes.design.sided:
-                side = for_all(row.beyond(layout.sides), span)
+                side = of_lesson(rows, layout.sides, layout.sides_seen, span)
                 space[right] = space[right] + ((activity - 0.5) * side).if_above(0.0, 1.0, 0.0)
-        for total, hit in zip(hits, _right_classes(passes, row.beyond(layout.right))):
+        for total, hit in zip(hits, _right_classes(passes, [row.beyond(layout.right) for row in rows])):
             total.set(total.get() + hit)
     for total, (first, _) in zip(hits, passes.design.classes):  # a group's count goes to its first output
         space.store_first(layout.totals[-1] + first * layout.networks, total.get(), layout.networks)
 
 
-def _right_classes(passes: Passes, row: Memory) -> Iterator[Vector]:
+def _right_classes(passes: Passes, rows: list[Memory]) -> Iterator[Vector]:
     """For each group of classes, 1 where it is judged and the right unit is above all the others."""
     outputs = passes.stored(passes.layout.activity[-1])
     for number, (start, stop) in enumerate(passes.design.classes):
-        right, beaten = outputs(row.integer(2 * number)), Register(passes.zero)
+        right, beaten = by_network([outputs(row.integer(2 * number)) for row in rows]), Register(passes.zero)
         for i in loop(passes.builder, stop - start, unroll=10):
             beaten.set(right.if_above(outputs(start + i), beaten.get() + 1.0, beaten.get()))
-        yield beaten.get().if_above(stop - start - 1.5, row.repeated(2 * number + 1, 1), 0.0)
+        yield beaten.get().if_above(
+            stop - start - 1.5, by_network([row.repeated(2 * number + 1, 1) for row in rows]), 0.0
+        )
 
 
 def inspect(passes: Passes, given: Arguments) -> None:
     """Leave a pattern's activities, and the hidden units' slopes in place of their deltas."""
-    for _, frame in _each_lesson(passes, given):
+    for _, frame in _each_lesson(passes, given, own=False):
         for _ in passes.forward(frame, learning=False):
             pass
         for layer in passes.layout.layers[:-1]:

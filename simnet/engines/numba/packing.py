@@ -1,8 +1,10 @@
 """From cohorts to the driver's plan, and to the design of their kernels."""
 
+import collections
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,8 @@ from simnet.engines.numba.pcgrad import MAX_GROUPS
 from simnet.engines.numba.tables import NETWORK, STAGE, Plan
 from simnet.learning.cohort import Cohort
 from simnet.learning.criteria import criterion
-from simnet.learning.syllabus import Stage, Syllabus, Teaching
+from simnet.learning.schedules import Lottery
+from simnet.learning.syllabus import Stage, Syllabus, Teaching, View
 from simnet.learning.update import Update
 from simnet.model.architecture import Architecture
 from simnet.model.base import PLASTIC
@@ -60,6 +63,7 @@ def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
     momentum, *others = {rule.momentum for rule in (cohort.rule, *cohort.rules)}
     steady = not others and (momentum == 0 or _LEAST_MOMENTUM <= momentum <= _MOST_MOMENTUM)
     plain = not update and not shape.late and not any(rule.pcgrad for rule in cohort.rules)
+    plain = plain and not any(phase.sluggish and phase.cues for phase in cohort.curriculum)
     inputs_on = (most if most <= SHORT_LIST else mean) if steady and plain else None
     hidden_on = _RECTIFIED if _dense(cohort).activation.rectified else 1.0
     shares_on = (round(mean / env.n_inputs, 2), *[hidden_on] * (len(shape.sizes) - 2))
@@ -68,20 +72,31 @@ def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
     )
 
 
-class Packing:
-    """Cohorts with one `batch_key`, ready to train side by side."""
+def _schedule_key(draw: Environment) -> Hashable:
+    """Draws that have the same items, and for which this is equal, have the same stages."""
+    return (*draw.orders.values(), *(each.tobytes() for each in draw.attributes.values()))
 
-    def __init__(self, env: Environment, cohorts: Sequence[Cohort], workers: int) -> None:
-        self.env, self.cohorts, self.syllabus = env, cohorts, Syllabus(env)
+
+class Packing:
+    """Cohorts with one `batch_key`, ready to train side by side. There may be a draw of `env` for each network."""
+
+    def __init__(self, env: Environment, cohorts: Sequence[Cohort], workers: int, draws: Sequence[Environment]) -> None:
+        self.env, self.draws, self.views = env, draws, dict[View, int]()
         self.shape, self.update = _dense(cohorts[0]).shape(env), formula_of(cohorts[0])
+        self.cohorts, self._syllabi = list(cohorts), [Syllabus(env, self.views)] * len(cohorts)
+        if draws:
+            (cohort,), alike = cohorts, [list(each) for _, each in itertools.groupby(draws, _schedule_key)]
+            ends = list(itertools.accumulate(map(len, alike), initial=0))
+            self.cohorts = [cohort.between(*each) for each in itertools.pairwise(ends)]
+            self._syllabi = [Syllabus(each[0], self.views) for each in alike]
         self._rules = list(dict.fromkeys(rule for cohort in cohorts for rule in cohort.rules))
         self._losses = sorted({rule.loss for rule in self._rules}, key=str)
-        self._teachings: dict[Teaching, tuple[int, int, int, int, int]] = {}
+        self._teachings: dict[Teaching, dict[str, int]] = {}
         self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
         self._stages: list[tuple[Any, ...]] = []
         self._settings: list[list[float]] = []
-        self._quotas: list[np.ndarray] = []
-        self._counts = {"entries": 0, "quotas": 0, "offsets": 0}
+        self._tables: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+        self._counts: collections.Counter[str] = collections.Counter()
         self.plan = self._plan()
         self.layout = _layout(self._design(workers))
 
@@ -89,63 +104,92 @@ class Packing:
         wirings: list[np.ndarray] = []
         known: dict[Architecture, int] = {}
         rows, n_wirings = [], 0
-        for cohort in self.cohorts:
-            first, own = len(self._stages), cohort.wiring is not None
-            self._add_stages(cohort)
+        for cohort, syllabus in zip(self.cohorts, self._syllabi):
+            first, own, stages = len(self._stages), cohort.wiring is not None, cohort.stages(syllabus)
+            self._add_stages(cohort, syllabus, stages)
             wiring = n_wirings if own else known.setdefault(_dense(cohort), n_wirings)
             if wiring == n_wirings:
                 wirings.append(_dense(cohort).wiring(self.env)[None] if cohort.wiring is None else cohort.wiring)
                 n_wirings += len(wirings[-1])
             shrinking = math.log(min(max(cohort.rule.momentum, _LEAST_MOMENTUM), _MOST_MOMENTUM))
             lifetime = math.log(_LEAST_SCALE) / shrinking if cohort.rule.momentum and not self.update else _NEVER
-            recording = (cohort.record_every or 0, cohort.max_records, cohort.keep_weights)
-            rows.append((first, len(self._stages), wiring, own, *recording, min(cohort.last_epoch, _NEVER), lifetime))
+            trials = sum(stage.most_trials for stage in stages) if cohort.keep_trials or cohort.record_trials else 0
+            records = cohort.records_in(sum(stage.most_epochs for stage in stages), trials)
+            recording = (cohort.record_every or 0, cohort.record_trials or _NEVER, records, cohort.keep_weights)
+            ending = (trials * cohort.keep_trials, min(cohort.last_epoch, _NEVER), lifetime)
+            rows.append((first, len(self._stages), wiring, own, *recording, *ending))
         counts = np.array([len(cohort) for cohort in self.cohorts])
-        first, end, wiring, own, every, records, keeps, last, lifetime = np.array(rows, np.int64).repeat(counts, 0).T
-        networks = np.empty(len(wiring), NETWORK)
+        first, end, wiring, own, every, by_trials, records, keeps, trials, last, lifetime = (
+            np.array(rows, np.int64).repeat(counts, 0).T
+        )
+        networks = np.zeros(len(wiring), NETWORK)
         networks["key"] = np.concatenate([cohort.keys for cohort in self.cohorts])
         networks["clock"] = np.concatenate([cohort.starts for cohort in self.cohorts])
         networks["first_stage"], networks["end_stage"], networks["record_every"] = first, end, every
-        networks["last_epoch"], networks["lifetime"] = last, lifetime
+        networks["last_epoch"], networks["lifetime"], networks["record_trials"] = last, lifetime, by_trials
         networks["wiring"] = wiring + own * (np.arange(len(wiring)) - np.repeat(np.cumsum(counts) - counts, counts))
-        networks["record"] = np.cumsum(records) - records
+        networks["record"], networks["trial"] = np.cumsum(records) - records, np.cumsum(trials) - trials
         networks["snapshot"] = np.where(keeps, np.cumsum(records * keeps) - records, -1)
-        self.n_records, self.n_snapshots = int(records.sum()), int((records * keeps).sum())
+        self.n_records, self.n_snapshots, self.n_trials = (
+            int(each.sum()) for each in (records, records * keeps, trials)
+        )
         with np.errstate(over="ignore"):
             settings = np.array(self._settings, np.float32)
+        joined = {name: np.concatenate(parts) for name, parts in self._tables.items()}
         return Plan(
             networks,
             np.array(self._stages, STAGE),
             settings,
             np.concatenate(wirings),
             np.array([np.frombuffer(each, np.uint8) for each in self._states]),
-            np.concatenate([teaching.entries for teaching in self._teachings]),
-            np.concatenate(self._quotas),
-            np.concatenate([teaching.offsets for teaching in self._teachings]),
+            joined["entry"],
+            joined["quota"],
+            joined["offset"],
+            Lottery(joined["task"], joined["link"], joined["share"]),
+            joined["cue"],
             np.array([teaching.watched for teaching in self._teachings]),
         )
 
-    def _next(self, table: str, rows: np.ndarray) -> tuple[int, int]:
-        """Where these rows will lie in one of the plan's tables."""
-        self._counts[table] += len(rows)
-        return self._counts[table] - len(rows), self._counts[table]
+    def _added(self, **tables: np.ndarray) -> dict[str, int]:
+        """Put rows into the plan's tables, and say where each lot lies."""
+        places = {}
+        for name, rows in tables.items():
+            self._tables[name].append(rows)
+            places[f"first_{name}"] = self._counts[name]
+            places[f"end_{name}"] = self._counts[name] = self._counts[name] + len(rows)
+        return places
 
-    def _add_stages(self, cohort: Cohort) -> None:
+    def _add_stages(self, cohort: Cohort, syllabus: Syllabus, stages: list[Stage]) -> None:
         consolidated = False
-        for stage in cohort.stages(self.syllabus):
-            remedied = not all(each.rests(each in stage.rule.remedies, consolidated) for each in cohort.update.remedies)
-            consolidated |= stage.consolidates and stage.phase.epochs > 0
+        for stage in stages:
             teaching, phase, rule = stage.teaching, stage.phase, stage.rule
             if teaching not in self._teachings:
-                places = (*self._next("entries", teaching.entries), *self._next("offsets", teaching.offsets))
-                self._teachings[teaching] = (len(self._teachings), *places)
-            number, *places = self._teachings[teaching]  # type: ignore[assignment]
+                (tasks, chain, shares), entries = teaching.odds, teaching.entries
+                drawn = {"task": tasks, "link": chain, "share": shares if len(tasks) else np.zeros(len(entries))}
+                places = self._added(entry=entries, offset=teaching.offsets, **drawn)
+                self._teachings[teaching] = {"teaching": len(self._teachings), **places}
             states = 0 if stage.states is None else self._states.setdefault(stage.states.tobytes(), len(self._states))
-            self._quotas.append(stage.quotas)
+            row: dict[str, Any] = {
+                **self._teachings[teaching],
+                **self._added(quota=stage.quotas, cue=np.array(syllabus.cues(phase), np.int64)),
+                **dict(
+                    zip(("most_sse", "least_accuracy", "adapts_to", "worse"), (*criterion(phase), *stage.adapts_to))
+                ),
+                "epochs": phase.epochs,
+                "trials": _NEVER if phase.trials is None else phase.trials,
+                "batch": stage.batch,
+                "states": states,
+                "sluggish": phase.sluggish,
+                "criterion": phase.has_criterion,
+                "shuffle": stage.shuffles,
+                "resample": phase.resample,
+                "restart": rule.restart,
+                "consolidate": stage.consolidates,
+                "remedied": not all(each.rests(each in rule.remedies, consolidated) for each in cohort.update.remedies),
+            }
+            consolidated |= stage.consolidates and phase.epochs > 0
+            self._stages.append(tuple(map(row.get, STAGE.names or ())))
             self._settings.append(self._settings_of(stage, cohort.update))
-            ranges = (*places[:2], *self._next("quotas", stage.quotas), *places[2:])
-            flags = (phase.has_criterion, rule.shuffle, phase.resample, rule.restart, stage.consolidates, remedied)
-            self._stages.append((phase.epochs, stage.batch, number, states, *ranges, *criterion(phase), *flags))
 
     def _settings_of(self, stage: Stage, update: Update) -> list[float]:
         rule, rates = stage.rule, stage.rule.rates(len(self.shape.blocks))
@@ -181,7 +225,7 @@ class Packing:
             self.update,
             batch=batch,
             networks=networks,
-            sparse=max(1, *(env.split(held_out).inputs_on[1] for held_out in env.splits)) if chosen.sparse else 0,
+            sparse=self._most_on() if chosen.sparse else 0,
             skipping=chosen.skipping(networks) if batch > 1 else (False,) * len(still),
             registers=_registers(),
             masked=tuple(guarded or not layer[: len(layer) - fixed].all() for layer, fixed in zip(always, still)),
@@ -193,4 +237,12 @@ class Packing:
             groups=tuple(spans.values()) if projected or architecture.output.grouped else (),
             classes=tuple(spans[name] for name in env.classes),
             sided=any(env.binary[columns].any() for name, columns in env.groups.items() if name not in env.classes),
+            weighted=any(view.loss_weights is not None for view in self.views),
+            drawn=bool(self.draws) and networks > 1,
+            logged=self.cohorts[0].keep_trials,
         )
+
+    def _most_on(self) -> int:
+        """Draws may differ in it, so a long list of theirs is given all the room that it could need."""
+        most = max(1, *(draw.split(held).inputs_on[1] for draw in (self.env, *self.draws) for held in draw.splits))
+        return self.env.n_inputs if self.draws and most > SHORT_LIST else most

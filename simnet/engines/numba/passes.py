@@ -40,6 +40,8 @@ class Frame(NamedTuple):
     """Likewise for its deltas and its bounds."""
     position: Offset = 0
     """In its batch."""
+    slot: Offset = 0
+    """In this call of the kernel."""
     net_input: Callable[[Offset], Vector] | None = None
     """The first layer's, vector by vector, if a sparse layer has worked it out."""
 
@@ -245,9 +247,13 @@ class Passes:
     def compare(self, frame: Frame, outputs: Iterable[tuple[Offset, Vector]], scale: Vector | None) -> None:
         """Leave the outputs' deltas, times a `scale` that is folded in here, once, for all below."""
         layout, space, design = self.layout, self.space, self.design
+        if design.weighted:
+            scale = frame.controls(layout.shape.controls) * (scale or self.one)
         averaged = (scale or self.one) * (1 / layout.shape.sizes[-1])
         for span, activity in outputs:
             place = frame.delta_shift + span
+            if design.logged:
+                space[layout.log + frame.slot * layout.log_size + span] = activity
             target = activity.at_least(space[layout.low + place]).at_most(space[layout.high + place])
             deltas = [
                 loss.delta(self.ops, design.output, activity, target, averaged if loss.averaged else scale)

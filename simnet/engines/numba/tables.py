@@ -4,10 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-_RANGES = (f"{end}_{name}" for name in ("entry", "quota", "offset") for end in ("first", "end"))
+from simnet.learning.schedules import Lottery
+
+_RANGES = (f"{end}_{name}" for name in ("entry", "quota", "offset", "task", "link", "cue") for end in ("first", "end"))
 STAGE = np.dtype(
     [
-        *((name, "i8") for name in ("epochs", "batch", "teaching", "states", *_RANGES)),
+        *((name, "i8") for name in ("epochs", "trials", "batch", "teaching", "states", *_RANGES)),
+        ("adapts_to", "i8"),  # a measure
+        ("worse", "i8"),  # its sign, or 0 for a stage that does not adapt
+        ("sluggish", "f4"),
         ("most_sse", "f8"),
         ("least_accuracy", "f8"),  # negative for none
         *((name, "?") for name in ("criterion", "shuffle", "resample", "restart", "consolidate", "remedied")),
@@ -18,13 +23,27 @@ NETWORK = np.dtype(
     [
         ("key", "u8"),
         *((name, "i8") for name in ("first_stage", "end_stage", "wiring", "record_every", "record", "snapshot")),
+        ("record_trials", "i8"),
+        ("trial", "i8"),  # where its trials are kept
+        ("lessons", "i8"),  # the first of its own environment's
         ("clock", "i8"),
         ("last_epoch", "i8"),
         ("lifetime", "i8"),  # steps before a sparse layer's scale must be reset
     ]
 )
 LANE = np.dtype(
-    [(name, "i8") for name in ("network", "stage", "epoch", "done", "presented", "position", "left", "age", "records")]
+    [
+        *((name, "i8") for name in ("network", "stage", "epoch", "done", "presented", "age", "records", "kept")),
+        ("began", "i8"),  # the presentations before this stage
+        ("drawn", "i8"),  # the lessons in its row of `epochs`
+        ("trials", "i8"),  # those of them that it will be shown
+        ("taken", "i8"),  # those of them that have gone into `order`
+        ("position", "i8"),  # in `order`
+        ("left", "i8"),  # slots there
+        ("due", "i8"),  # the presentations at which its next record by trials falls
+        ("task", "i8"),  # the last that was drawn in this stage, or -1
+        ("last", "i8"),  # the lesson that it was last shown, or -1
+    ]
 )
 
 
@@ -65,10 +84,12 @@ class Machine(NamedTuple):
     table: tuple[int, int, int]
     """A sparse layer's start, size per network and count of parameters. It has no size if the layer is dense."""
     end_of_weights: int
+    log: tuple[int, int]
+    """Where the kernel leaves each slot's outputs, and the room that one takes, which is 0 if they are not kept."""
 
 
 class Lessons(NamedTuple):
-    """The patterns, as the kernels read them. The last lesson teaches nothing."""
+    """The patterns, as the kernels read them. Each draw of an environment has a block, and some lanes have room."""
 
     inputs: np.ndarray
     rows: np.ndarray
@@ -78,6 +99,8 @@ class Lessons(NamedTuple):
     """The lessons that are measured."""
     scores: np.ndarray
     """(score, 5): first probe, end probe, first output, end output, and the count of answers that are judged."""
+    nothing: int
+    """The lesson that teaches nothing. Lanes' own lessons follow it, and their inputs end `inputs`."""
 
 
 class Plan(NamedTuple):
@@ -92,6 +115,9 @@ class Plan(NamedTuple):
     entries: np.ndarray
     quotas: np.ndarray
     offsets: np.ndarray
+    odds: Lottery
+    """Its `shares` lie beside the `entries`."""
+    cues: np.ndarray
     watched: np.ndarray
     """(teaching, score)."""
 
@@ -104,10 +130,13 @@ class Results(NamedTuple):
     diverged: np.ndarray
     counts: np.ndarray
     times: np.ndarray
-    """(record, 2): phase and epoch."""
+    """(record, 2): phase and epoch, as floats."""
     presentations: np.ndarray
     values: np.ndarray
     snapshots: np.ndarray
+    shown: np.ndarray
+    responses: np.ndarray
+    """With `shown`, each kept trial's lesson and outputs."""
 
 
 class Scratch(NamedTuple):
@@ -115,8 +144,12 @@ class Scratch(NamedTuple):
 
     space: np.ndarray
     lanes: np.ndarray
+    epochs: np.ndarray
+    """(lane, trial): this epoch's lessons, with room to draw them."""
     order: np.ndarray
-    """(lane + 1, lesson). Idle lanes read the last row."""
+    """(lane + 1, slot): the next stretch of those, as the kernel reads it. Idle lanes read the last row."""
+    own: int
+    """The first lesson of this thread's room."""
     cursors: np.ndarray
     quotas: np.ndarray
     sums: np.ndarray

@@ -262,6 +262,14 @@ def interleave(rows: Sequence[Vector]) -> list[Vector]:
     return _zip([vector for same in zip(*fours) for vector in same], 4, WIDTH)
 
 
+def by_network(vectors: Sequence[Vector]) -> Vector:
+    """Each network's lanes from its own of these."""
+    result = vectors[0]
+    for network, own in enumerate(vectors[1:], 1):
+        result = result.pick(own, [lane + WIDTH * (lane % len(vectors) == network) for lane in range(WIDTH)])
+    return result
+
+
 def transpose(rows: Sequence[Vector]) -> list[Vector]:
     """Swap the units of each network with the rows, of which there are as many."""
     return interleave(rows) if len(rows) == WIDTH else _zip(rows, WIDTH // len(rows), WIDTH)

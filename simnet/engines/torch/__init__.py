@@ -12,7 +12,11 @@ def refusal(cohort: Cohort, device: str | None) -> str | None:
     """Why this engine cannot train the cohort, if it cannot."""
     require_torch()
     used = [name for rule in cohort.rules for name in ("clip", "noise", "pcgrad") if getattr(rule, name)]
-    used += [f"a formula that reads w.{name}" for name in ("fisher", "pre", "post") if name in cohort.update.variables]
+    used += [
+        f"a formula that reads w.{name}"
+        for name in ("fisher", "pre", "post", "drive", "layer")
+        if name in cohort.update.variables
+    ]
     return f"{used[0]} needs a dense architecture" if used and not cohort.full.dense else None
 
 
@@ -26,10 +30,15 @@ def batch_key(env: Environment, cohort: Cohort) -> Hashable:
     return None
 
 
+def draw_key(env: Environment) -> Hashable:
+    """Each draw of an environment trains alone."""
+    return env
+
+
 def seconds_per_network(env: Environment, cohort: Cohort) -> float:
     """On one core of a current processor, if every phase runs to its cap."""
-    shown = cohort.curriculum.epochs * len(env) * (len(env.contexts) if cohort.rule.contexts == "each" else 1)
-    measured = cohort.max_records * len(env.inputs[: env.measured]) * len(env.contexts) * len(env.splits)
+    shown = cohort.rough_trials(env)
+    measured = cohort.most_records(env) * len(env.inputs[: env.measured]) * len(env.contexts) * len(env.splits)
     return shown * 4e-5 / cohort.rule.batch + cohort.model(env).seconds_per_sample() * (shown + 0.3 * measured)
 
 
@@ -40,7 +49,9 @@ def stack_size(env: Environment, cohort: Cohort, device: str | None) -> int:
     from simnet.model.stacks.base import resolve_device
 
     model, where = cohort.model(env), resolve_device(device)
-    if not model.stack().splits_batches or any(phase.has_criterion or phase.share < 1 for phase in cohort.curriculum):
+    if not model.stack().splits_batches or any(
+        phase.has_criterion or phase.share < 1 or phase.adaptive for phase in cohort.curriculum
+    ):
         return 1  # these networks keep their own time
     floats = 5 * model.size + 12 * model.units * cohort.rule.batch
     if where.type == "cuda":
@@ -54,10 +65,12 @@ def train(
     workers: int,
     device: str | None,
     progress: Callable[[int], None] | None,
+    draws: Sequence[Environment] = (),
 ) -> Outcome:
-    """Cohorts of one model."""
+    """Cohorts of one model, or one network in its own draw of `env`."""
     from simnet.engines.torch import training
 
+    env = draws[0] if draws else env
     return training.train(
         env, [(cohort, stack_size(env, cohort, device)) for cohort in cohorts], workers, device, progress
     )

@@ -29,6 +29,8 @@ class Learner:
     def __init__(self, model: Model, cohort: Cohort, lessons: Lessons, device: torch.device) -> None:
         self.model, self.cohort, self.lessons, self.device = model, cohort, lessons, device
         self.stack, self.presented = model.stack(), 0
+        self.trials: list[tuple[np.ndarray, np.ndarray]] = []
+        """Each step's lessons and responses, if they are kept."""
         start = self.stack.start(cohort.initial_weights(model), cohort.keys, cohort.weights is None)
         self.initial = [tensor(each, device) for each in start]
         learned = self._like(np.broadcast_to(self.stack.learned(), (len(cohort), model.size)))
@@ -76,37 +78,68 @@ class Learner:
         total = np.zeros_like(weights)
         for network, (views, rows) in enumerate(zip(*np.divmod(order, len(env)))):
             for view in np.unique(views):
-                (context, tasks), shown = self.lessons.views[view], rows[views == view]
+                (context, tasks, _), shown = self.lessons.views[view], rows[views == view]
                 low, high = model.output.limits(env, env.wanted(context), env.taught(tasks), "plain")
                 for block in np.array_split(shown, -(-len(shown) // _FISHER_BLOCK)):
                     messages = Messages(model, weights[network, None], env.stimuli[block], env.controls[context])
                     total[network] += messages.fisher(low[block] == high[block])[0]
         return total / order.shape[1]
 
-    def step(self, lessons: Tensor) -> None:
-        """One update, from a batch (network, context, sample)."""
+    def step(self, lessons: Tensor, shown: Tensor | None = None) -> None:
+        """One update, from a batch (network, context, sample). `shown` has inputs and controls in place of theirs."""
         (_, contexts, samples), rule, local = lessons.shape, self.rule, []
         scale = -1 / (contexts * samples * (self.lessons.env.n_outputs if rule.loss.averaged else 1))
         in_slices = self.device.type == "cpu" and self.stack.splits_batches and not rule.noise
+        in_slices = in_slices and shown is None and not self.cohort.keep_trials
         slices = -(-lessons.numel() * self.stack.widest // CACHED) if in_slices else 1
         for each in self.parameters:
             each.grad = None
         for part in (piece for rows in lessons.chunk(slices, 1) for piece in rows.chunk(-(-slices // contexts), 2)):
             noise = self._noise(part.shape) if rule.noise else None
-            done = self.stack.forward(self.parameters, *self.lessons.stimuli(part), noise)
+            x, control = self.lessons.stimuli(part)
+            if shown is not None:
+                x, control = shown[..., : x.shape[3]].reshape(x.shape), shown[:, ::samples, x.shape[3] :]
+            done = self.stack.forward(self.parameters, x.contiguous(), control, noise)
             outputs = self.stack.outputs(done.nets[-1], rule.clip)
+            if self.cohort.keep_trials:
+                self._keep(part, outputs)
             delta = self._delta(part, outputs, scale)
             done.nets[-1].backward(self._projected(done, delta) if rule.pcgrad else delta)
             if self.cohort.update.is_local:
                 posts = (each for layer in (*done.hidden, outputs) for each in (layer, layer))
                 local = [{"pre": pre[:, 0].mT, "post": post[:, 0]} for pre, post in zip(done.inputs, posts)]
         self.optimiser.step(local)
+        if self.cohort.update.hebbian.results:
+            self._hebbian_step(local)
+
+    @torch.no_grad()
+    def _hebbian_step(self, local: list[dict[str, Tensor]]) -> None:
+        controls = slice(self.lessons.controls.shape[1])
+        for weights, offsets in ((i, i + 1) for i in range(0, len(local), 2)):
+            drive = local[weights]["pre"].mT @ self.parameters[weights]
+            drive += local[offsets]["pre"].mT[..., controls] @ self.parameters[offsets][:, controls]
+            local[weights]["drive"] = local[offsets]["drive"] = drive
+        biases = [each[:, controls.stop :].clone() for each in self.parameters[1::2]]
+        self.optimiser.hebbian_step(local)
+        for each, kept in zip(self.parameters[1::2], biases):
+            each[:, controls.stop :] = kept
+
+    def _keep(self, lessons: Tensor, outputs: Tensor) -> None:
+        places = self.stack.arrange(torch.arange(outputs.numel(), device=self.device).view(*lessons.shape, -1))
+        responses = outputs.new_empty(outputs.numel()).scatter_(0, places.flatten(), outputs.flatten())
+        self.trials.append(
+            (lessons.flatten(1).cpu().numpy(), responses.view(len(lessons), lessons[0].numel(), -1).cpu().numpy())
+        )
 
     def _delta(self, lessons: Tensor, outputs: Tensor, scale: float) -> Tensor:
         """The loss's slope in the outputs' net input."""
         loss, targets = self.rule.loss, self.lessons.targets(lessons, outputs, self.stack)
         delta = loss.delta(TORCH, self.model.output, outputs, targets, scale)
         loss.within_groups(delta, outputs, self.model.groups)
+        if (weights := self.lessons.loss_weights) is not None:
+            delta *= self.stack.arrange(
+                weights[lessons, None].expand(-1, -1, -1, self.lessons.env.n_outputs).contiguous()
+            )
         return delta
 
     def _noise(self, shape: torch.Size) -> list[Tensor]:
@@ -142,10 +175,10 @@ class Learner:
         scales = pcgrad.scales(len(groups), TORCH, gram, TORCH["number"](self.rule.pcgrad))
         return delta * sum(own * scale for own, scale in zip(members, scales))
 
-    def stepper(self, stage: Stage) -> Callable[[Tensor], None]:
+    def stepper(self, stage: Stage) -> Callable[..., None]:
         """`step` for one stage. On a GPU, kernel launches take most of the time, so Adam's step becomes a graph."""
         replayable = self.optimiser.capturable and self.stack.splits_batches and not self.rule.noise
-        if self.device.type != "cuda" or not replayable:
+        if self.device.type != "cuda" or not replayable or stage.phase.sluggish or self.cohort.keep_trials:
             return self.step
         graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
         captured: list[Tensor] = []

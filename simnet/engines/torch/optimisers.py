@@ -30,6 +30,7 @@ class ByFormula:
 
     def _evaluate(self, formula: Formula, i: int, given: dict[str, Tensor]) -> None:
         own = {"value": self.parameters[i], "rate": self.rates[i], "step": TORCH["number"](self.steps)}
+        own["layer"] = TORCH["number"](1 + i // 2)
         results = formula.evaluate(TORCH, {**self.settings, **self.state[i], **own, **given})
         value = results.pop("value", None)
         self.state[i] |= {name: each.clone() if each is own["value"] else each for name, each in results.items()}
@@ -46,7 +47,14 @@ class ByFormula:
                 if mask is None:
                     self._evaluate(self.update.step, i, given)
                 else:
-                    self._evaluate(self.update.masked_step, i, given | {"plastic": mask})
+                    self._evaluate(self.update.masked(self.update.step), i, given | {"plastic": mask})
+
+    @torch.no_grad()
+    def hebbian_step(self, local: list[dict[str, Tensor]]) -> None:
+        """After `step`, with each tensor's `drive` as well."""
+        for i, mask in enumerate(self.plastic):
+            formula = self.update.hebbian if mask is None else self.update.masked(self.update.hebbian)
+            self._evaluate(formula, i, local[i] | ({} if mask is None else {"plastic": mask}))
 
     @torch.no_grad()
     def hook(self, formula: Formula, fisher: list[Tensor] | None = None) -> None:
@@ -87,6 +95,9 @@ class FusedAdam:
 
     def hook(self, formula: Formula, fisher: list[Tensor] | None = None) -> None:
         """It has no remedy with a state."""
+
+    def hebbian_step(self, local: list[dict[str, Tensor]]) -> None:
+        """It has no remedy with one."""
 
 
 def optimiser(update: Update, parameters: list[Tensor]) -> ByFormula | FusedAdam:

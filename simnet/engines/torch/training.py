@@ -1,13 +1,14 @@
 """Takes stacks of networks through their stages."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from curricula import Environment
 from simnet.engines.torch.learner import Learner
-from simnet.engines.torch.lessons import Lessons, batches, epoch_order
-from simnet.learning.cohort import DIVERGED, Cohort, Outcome
+from simnet.engines.torch.lessons import Lessons, Orders, batches
+from simnet.learning.cohort import DIVERGED, Cohort, Outcome, Trials
 from simnet.learning.criteria import criterion, meets, standing
 from simnet.learning.syllabus import Stage, Syllabus
 from simnet.model.networks import Networks
@@ -59,28 +60,34 @@ def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Out
         values.append(measure() if measures is None else measures)
         snapshots.extend([learner.weights()] if cohort.keep_weights else [])
 
-    epoch = 0
+    epoch, orders = 0, Orders(cohort, learner.lessons.syllabus)
     for index, stage in enumerate(stages):
         learner.enter(stage, first=not index)
         step, start, phase, measures = learner.stepper(stage), epoch, stage.phase, None
-        end = int(min(start + phase.epochs, cohort.last_epoch))
-        while epoch < end:
-            order = epoch_order(stage, cohort, epoch, epoch if phase.resample else start)
-            lessons = batches(env, stage, tensor(order.astype(np.int64), learner.device))
+        end, left = int(min(start + phase.epochs, cohort.last_epoch)), stage.most_trials
+        while epoch < end and left:
+            order = orders.epoch(stage, epoch, start, values[-1] if measures is None else measures)
+            taken, before = order[:, :left], learner.presented
+            lessons, shown = (
+                batches(env, stage, tensor(taken.astype(np.int64), learner.device)),
+                orders.present(phase, taken),
+            )
             marks = _marks(epoch, len(lessons), every)
             for i, batch in enumerate(lessons, 1):
                 threads.check_stop()
-                step(batch)
-                learner.presented += batch[0].numel()
+                done, size = learner.presented - before, batch[0].numel()
+                step(batch, *([] if shown is None else [tensor(shown[:, done : done + size], learner.device)]))
+                learner.presented += size
+                if cohort.record_trials and learner.presented % cohort.record_trials < size:
+                    marks.setdefault(i, epoch + (done + size) / taken.shape[1])
                 if i in marks and i < len(lessons):
                     record(index, marks[i])
-            epoch += 1
-            if (
-                phase.has_criterion
-                and meets(*standing(measures := measure(), stage.teaching.watched), *criterion(phase))[0]
-            ):
-                break
-            if epoch < end and marks.get(len(lessons)) == epoch:
+            epoch, left = epoch + 1, left - taken.shape[1]
+            if phase.has_criterion or phase.adaptive:
+                measures = measure()
+                if phase.has_criterion and meets(*standing(measures, stage.teaching.watched), *criterion(phase))[0]:
+                    break
+            if epoch < end and left and marks.get(len(lessons)) == epoch:
                 record(index, epoch, measures)
         record(index, epoch, measures)
         last = np.where((np.abs(learner.weights()) < DIVERGED).all(1), last, np.minimum(last, index))
@@ -93,7 +100,17 @@ def _train_stack(env: Environment, learner: Learner, stages: list[Stage]) -> Out
     network, at = np.nonzero(phases <= last[:, None])
     kept = np.stack(snapshots)[at, network] if snapshots else np.zeros((0, learner.model.size), np.float32)
     records = (network, phases[at].astype(np.int32), epochs[at], presentations[at], np.stack(values)[at, network])
-    return Outcome(learner.weights(), last < len(stages), *records, np.arange(len(kept)), kept)
+    outcome = Outcome(learner.weights(), last < len(stages), *records, np.arange(len(kept)), kept)
+    return replace(outcome, trials=_trials(learner, outcome)) if cohort.keep_trials else outcome
+
+
+def _trials(learner: Learner, outcome: Outcome) -> Trials:
+    """Up to each network's last record."""
+    count, outputs = len(learner.cohort), learner.lessons.env.n_outputs
+    steps = [(np.zeros((count, 0), np.int64), np.zeros((count, 0, outputs), np.float32)), *learner.trials]
+    lessons, responses = (np.concatenate(each, axis=1) for each in zip(*steps))
+    lived = np.arange(lessons.shape[1]) < outcome.presentations[outcome.last, None]
+    return Trials.of(learner.lessons.syllabus, lessons[lived], responses[lived])
 
 
 def _marks(epoch: int, steps: int, every: float | None) -> dict[int, float]:
