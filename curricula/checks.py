@@ -85,7 +85,7 @@ def matrix(field: str, values: Any, rows: int | None = None) -> np.ndarray:
     array = array.reshape(len(array), -1)
     if rows is not None and len(array) != rows:
         raise InputError(f"{field} has {len(array)} rows, but inputs has {rows}")
-    if not np.isfinite([array.min(), array.max()]).all():
+    if not (math.isfinite(array.min()) and math.isfinite(array.max())):
         row, column = np.argwhere(~np.isfinite(array))[0]
         cause = "NaN" if np.isnan(array[row, column]) else "an infinite value"
         raise InputError(f"{field} has {cause} at row {row}, column {column} (counting from 0)")

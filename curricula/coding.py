@@ -34,6 +34,10 @@ class Scale(NamedTuple):
         """The scale that changes nothing."""
         return Scale(np.zeros(columns, np.float32), np.ones(columns, np.float32))
 
+    def __bool__(self) -> bool:
+        """Whether it changes anything."""
+        return bool(np.count_nonzero(self.offset) or np.count_nonzero(self.span - 1))
+
     @property
     def changed(self) -> np.ndarray:
         """Which columns it does anything to."""
@@ -45,7 +49,7 @@ class Scale(NamedTuple):
 
     def activities(self, values: np.ndarray) -> np.ndarray:
         """From a table in its own units to the networks' scale."""
-        return (values - self.offset) / self.span if self.changed.any() else values
+        return (values - self.offset) / self.span if self else values
 
     def values(self, activities: np.ndarray) -> np.ndarray:
         """From the networks' scale back to the table's own units."""

@@ -24,6 +24,8 @@ def trials_of(field: str, order: Any) -> tuple[Trial, ...]:
     listed = order.tolist() if isinstance(order, np.ndarray) else list(order)
     if not 0 < len(listed) <= MAX_TRIALS:
         raise InputError(f"{field} must have 1 to {MAX_TRIALS:,} trials, not {len(listed):,}")
+    if isinstance(order, np.ndarray) and order.ndim == 1 and order.dtype.kind in "iu" and order.min() >= 0:
+        return tuple((None, item) for item in listed)
     pairs = [tuple(each) if isinstance(each, list | tuple) else (None, each) for each in listed]
     if stray := next((each for each in pairs if len(each) != 2 or not isinstance(each[0], str | None)), None):
         raise InputError(f"each trial of {field} must be an item or a (task, item) pair, not {list(stray)}")

@@ -98,8 +98,9 @@ class Environment:
         return encoded
 
     def _rows_of(self, field: str, rows: Any) -> np.ndarray:
-        mask = np.ones(len(self), bool) if rows is None else np.array(rows)
-        if mask.dtype != bool or mask.shape != (len(self),) or not mask.any():
+        if rows is None:
+            return np.ones(len(self), bool)
+        if (mask := np.array(rows)).dtype != bool or mask.shape != (len(self),) or not mask.any():
             raise InputError(f"{field} must be {len(self)} true/false values, at least one of them true")
         return mask
 
@@ -145,7 +146,7 @@ class Environment:
                     raise InputError(f"test must use the same labels for {name!r}: {self.labels[name]}")
         self.binary, target_scale = self._code_targets(False, True)
         self._take_scales(Scale.none(self.n_inputs), target_scale)
-        for held_out in self.splits:
+        for held_out in (each for each in self.splits if measured or not self.split(each).scored.all()):
             for score in self.scores(held_out):
                 if not len(score.rows):
                     cause = f"measured={measured}" if self.split(held_out).scored.all() else "scored"
@@ -157,8 +158,9 @@ class Environment:
         for group, columns in self.groups.items():
             tasks = [task for task in self.tasks if self.group_of[task] == group]
             stacked = np.concatenate([self.targets[task][self.items[task]] for task in tasks])
-            binary[columns] = ((stacked == 0) | (stacked == 1)).all()
-            result.offset[columns], result.span[columns] = coding.target_scale(stacked, scale, squashed)
+            binary[columns] = on_or_off = ((stacked == 0) | (stacked == 1)).all()
+            if not on_or_off:
+                result.offset[columns], result.span[columns] = coding.target_scale(stacked, scale, squashed)
         return binary, result
 
     def _take_scales(self, inputs: Scale, targets: Scale) -> None:
@@ -307,8 +309,8 @@ class Environment:
     @cached_property
     def target_variation(self) -> np.ndarray:
         """For each score, the sum of its targets' squared distances from their means."""
-        wanted = (self.wanted(each.context, each.rows)[:, each.columns] for each in self.scores())
-        return np.array([len(each) * each.var(0, dtype=float).sum() for each in wanted])
+        wanted = (self.wanted(each.context, each.rows)[:, each.columns].astype(float) for each in self.scores())
+        return np.array([np.square(each - each.sum(0) / len(each)).sum() for each in wanted])
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -360,6 +362,8 @@ def column_names(table: Any) -> tuple[str, ...]:
 
 def _labels(place: str, values: Any) -> np.ndarray | None:
     """A task's labels, or `None` if it holds numbers."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "bf":
+        return None
     try:
         array = np.asarray(values)
     except ValueError:

@@ -115,21 +115,21 @@ def principal_angles(one: Any, other: Any, components: int = 2) -> np.ndarray:
     >>> principal_angles([[1, 0], [-1, 0]], [[1, 1], [-1, -1]], components=1).round(6).tolist()
     [45.0]
     """
-    from scipy.linalg import subspace_angles
-
     x, y, components = _centred("one", one), _centred("other", other), checks.integer("components", components, 1)
     if x.shape[:-2] != y.shape[:-2] or x.shape[-1] != y.shape[-1]:
         raise InputError(f"both activities must be of the same units, but their shapes are {x.shape} and {y.shape}")
 
-    def span(activity: np.ndarray) -> np.ndarray:
-        _, strengths, directions = np.linalg.svd(activity if np.isfinite(activity).all() else np.zeros((1, 1)), False)
-        return directions[strengths > _NEGLIGIBLE * strengths[0]][:components].T
+    def span(activity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Orthonormal rows, and how many of them there are. The others are 0."""
+        known = np.isfinite(activity).all((-2, -1), keepdims=True)
+        _, strengths, directions = np.linalg.svd(np.where(known, activity, 0), full_matrices=False)
+        spanned = strengths[..., :components, None] > _NEGLIGIBLE * strengths[..., :1, None]
+        return directions[..., :components, :] * spanned, spanned.sum(-2)
 
-    angles = np.full((*x.shape[:-2], components), np.nan)
-    for at in np.ndindex(x.shape[:-2]):
-        if (a := span(x[at])).size and (b := span(y[at])).size:
-            angles[at][: min(a.shape[1], b.shape[1])] = np.degrees(subspace_angles(a, b))[::-1]
-    return angles
+    (a, a_count), (b, b_count), angles = span(x), span(y), np.full((*x.shape[:-2], components), np.nan)
+    cosines = np.linalg.svd(a @ b.mT, compute_uv=False)
+    angles[..., : cosines.shape[-1]] = np.degrees(np.arccos(cosines.clip(max=1)))
+    return np.where(np.arange(components) < np.minimum(a_count, b_count), angles, np.nan)
 
 
 def task_variance(tasks: Sequence[Any]) -> np.ndarray:

@@ -84,8 +84,11 @@ class Update:
 
     def setting(self, rule: Rule, name: str) -> float:
         """A setting's value under a rule. A remedy that the rule does not name has a strength of 0."""
-        defaults = dict(itertools.chain(self.optimiser.settings, *(each.settings for each in self.remedies)))
-        return rule.setting(name, defaults.get(name, 0.0))
+        return rule.setting(name, self._defaults.get(name, 0.0))
+
+    @cached_property
+    def _defaults(self) -> dict[str, float]:
+        return dict(itertools.chain(self.optimiser.settings, *(each.settings for each in self.remedies)))
 
     @property
     def is_local(self) -> bool:

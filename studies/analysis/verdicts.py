@@ -40,7 +40,7 @@ def _mean_of(published: Any) -> float:
     return float(np.ravel(published)[0])
 
 
-def _agreeing(table: schema.Table, values: np.ndarray, size: int, spread: np.ndarray) -> tuple[float, float]:
+def agreeing(table: schema.Table, values: np.ndarray, size: int, spread: np.ndarray) -> tuple[float, float]:
     """The published means that ours agree with: 95% of those of so many networks.
 
     With standard errors, that is Welch's interval. A value that comes without one is taken to have our spread.
@@ -75,7 +75,7 @@ def published_means(results: Folder, table: schema.Table, cell: Row) -> list[Row
         except NotRun as error:
             rows.append(row | {"verdict": "not judged", "detail": str(error)})
             continue
-        low, high = _agreeing(table, values, cell.get("n", table.sample), np.ravel(cell[measure])[1:])
+        low, high = agreeing(table, values, cell.get("n", table.sample), np.ravel(cell[measure])[1:])
         row |= {"low": low, "high": high, "verdict": "reproduced" if low <= paper <= high else "differs", "detail": ""}
         if table.under is None and (lost := (results.selected(measure, table, where)["status"] != "ok").sum()):
             rows.append(row | {"verdict": "not judged", "detail": f"{lost:,} diverged"})
@@ -127,8 +127,8 @@ def published_tests(results: Folder, table: schema.Table, cell: Row) -> list[Row
             statistics.anova(statistics.resample(one, table.sample), statistics.resample(other, table.sample, 1)).p
             < ALPHA
         ).mean()
-        agreeing = share if cell[measure] else 1 - share
+        matching = share if cell[measure] else 1 - share
         detail = f"F(1, {whole.df}) = {whole.f:.1f}, p = {whole.p:.2g}, η² = {whole.eta_squared:.2f}, d = {whole.d:.2f}"
-        verdict = "reproduced" if agreeing >= 0.5 else "plausible" if agreeing >= ALPHA else "differs"
+        verdict = "reproduced" if matching >= 0.5 else "plausible" if matching >= ALPHA else "differs"
         rows.append(row | {"ours": share, "verdict": verdict, "detail": f"{detail} ({' − '.join(map(str, groups))})"})
     return rows

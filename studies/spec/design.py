@@ -108,7 +108,8 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
             chosen = settings
             for path, value in zip(sweeps, values):
                 chosen = replaced(chosen, path, value)
-            result.append((named | dict(zip(columns, map(_label, sweeps, sweeps.values(), values))), chosen))
+            labels = zip(columns, map(_label, sweeps, sweeps.values(), values), sweeps.items())
+            result.append((named | {name: label for name, label, each in labels if not _by_layer(*each)}, chosen))
     if unswept:
         raise InputError(f"{min(unswept)} is swept, but every level of a factor has its own")
     return result
@@ -196,6 +197,11 @@ def _sweeps(node: Any, path: Path) -> Iterator[tuple[Path, list[Any]]]:
         if not node or len(set(map(repr, node))) < len(node):
             raise InputError(f"{name} is swept, so it needs at least one value and no repeats")
         yield path, node
+
+
+def _by_layer(path: Path, swept: list[Any]) -> bool:
+    """Whether it is no sweep, but a value for each layer, which takes a list in a list."""
+    return _name(path) in ("architecture.biases", "learning.rate") and len(swept) == 1 and isinstance(swept[0], list)
 
 
 def _range(name: str, node: dict[str, Any]) -> list[Any]:

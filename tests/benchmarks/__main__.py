@@ -14,6 +14,7 @@ SECTIONS = {
     "avx2": "small_networks",
     "parts": "small_networks",
     "parts_avx2": "small_networks",
+    "schedules": "small_networks",
     "scaling": "small_networks",
     "evolution": "small_networks",
     "interfaces": "whole_studies",
@@ -26,7 +27,7 @@ SECTIONS = {
     "verdicts": "rightness",
     "reading": "rightness",
 }
-ONE_CORE = ("engine", "random_shapes", "avx2", "parts", "parts_avx2", "evolution")
+ONE_CORE = ("engine", "random_shapes", "avx2", "parts", "parts_avx2", "schedules", "evolution")
 
 chosen = sys.argv[1:] or list(SECTIONS)
 if not set(chosen) <= set(SECTIONS):

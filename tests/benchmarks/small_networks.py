@@ -150,6 +150,39 @@ def random_shapes():
     row(min(gains), np.median(gains), max(gains), sum(gain < 15 for gain in gains))
 
 
+def schedules():
+    """The same count of trials on the retina, beside its plain, fixed form."""
+    often, plain = 1 / np.arange(1, 82), {"interleave": True}
+    log = list(zip(np.tile(RETINA.tasks, 500), np.random.default_rng(0).integers(81, size=1000)))
+
+    def shuffled(rng):
+        return curricula.Environment(RETINA.inputs[:, rng.permutation(25)], RETINA.targets)
+
+    def seconds(env, net, fields, **options):
+        plan = [Phase(trials=24_300, **fields)]
+        return (
+            best(lambda: simnet.train(env, net, plan, replications=256, workers=1, record_every=None, **options), 5)
+            / 256
+        )
+
+    cued, teachers = curricula.cued_what_where(), curricula.Drawn(curricula.teacher_pair)
+    student, fixed = simnet.nonmodular(20, output="linear"), curricula.teacher_pair(np.random.default_rng(0))
+    header("Schedule", "ms a network", "Times the plain form")
+    for name, work, usual in [
+        ("A mixture", (RETINA, NET, {"tasks": {"what": 0.7, "where": 0.3}}), (RETINA, NET, plain)),
+        ("A switch rate of 0.1", (RETINA, NET, {"switch": 0.1}), (RETINA, NET, plain)),
+        ("Adaptive", (RETINA, NET, {"adaptive": True}), (RETINA, NET, plain)),
+        ("An order of 1,000 trials", (RETINA, NET, {"order": log}), (RETINA, NET, plain)),
+        ("Frequencies", (RETINA, NET, {"frequencies": often}), (RETINA, NET, {})),
+        ("Loss weights", (RETINA, NET, {"loss_weights": often}), (RETINA, NET, {})),
+        ("Sluggish control units", (cued, NET, {"sluggish": 0.5}), (cued, NET, {})),
+        ("Two sluggish inputs", (fixed, student, {"sluggish": 0.5, "cues": [0, 1]}), (fixed, student, {})),
+        ("A drawn retina", (shuffled, NET, {}), (RETINA, NET, {})),
+        ("Drawn teachers", (teachers, student, {}), (fixed, student, {})),
+    ]:
+        row(name, 1e3 * (ours := seconds(*work)), ours / seconds(*usual))
+
+
 def scaling():
     def train(count, epochs, workers=None):
         return simnet.train(RETINA, NET, [Phase(None, epochs)], replications=count, workers=workers, record_every=None)

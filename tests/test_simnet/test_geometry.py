@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import linalg, stats
 from sklearn import decomposition, linear_model, metrics, preprocessing
 
 import curricula
@@ -61,6 +61,12 @@ def test_planes_that_share_a_line_and_are_tilted_by_30_degrees():
     one, other = flat @ [[1, 0, 0], [0, 1, 0]], flat @ [[1, 0, 0], [0, np.cos(tilt), np.sin(tilt)]] + 5
     assert diagnostics.principal_angles(one, other) == pytest.approx([0, 30], abs=1e-5)
     assert np.isnan(diagnostics.principal_angles(one[:, :1] * [0, 0, 1], one)).tolist() == [False, True]
+
+
+def test_principal_angles_match_scipy():
+    planes = [decomposition.PCA(3).fit(each[1]).components_.T for each in (X, Y[..., :7])]
+    expected = np.degrees(linalg.subspace_angles(*planes))[::-1]
+    np.testing.assert_allclose(diagnostics.principal_angles(X, Y[..., :7], 3)[1], expected)
 
 
 def test_a_run_has_them_at_any_layer_and_time(retina):

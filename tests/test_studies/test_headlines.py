@@ -34,6 +34,24 @@ def test_long_training_and_clipping_solve_only_some_networks():
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("blocked-interleaved", {}),
+        ("new-knowledge", {"set": {"record_every": 25}}),
+        ("sharing", {"replications": 8, "only": {"overlap": [0, 0.6, 1]}}),
+        ("teacher-similarity", {"replications": 30}),
+    ],
+)
+def test_the_published_directions_hold(name, options):
+    assert set(verdicts(studies.run(name, **options))) == {"holds"}
+
+
+def test_most_of_holtons_values_reproduce():
+    results = studies.run("task-similarity", replications=30, set={"record_every": 0})
+    assert (results.claims.query("kind == 'mean'")["verdict"] == "reproduced").mean() > 0.7
+
+
 @pytest.mark.usefixtures("real_mnist")
 def test_the_multitask_pattern_holds_and_most_values_differ():
     """The classifiers' four pairs. The autoencoders' take too long for a test."""

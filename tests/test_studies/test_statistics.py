@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import studies
-from studies.analysis import claims, intervals, prediction, statistics
+from studies.analysis import claims, intervals, prediction, statistics, trends, verdicts
 from studies.spec import schema
 from tests import calibration
 from tests.samples import study
@@ -159,3 +159,27 @@ def test_a_shares_interval_is_clopper_and_pearsons(hits):
         pd.DataFrame({"value": 1.0 * (np.arange(20) < hits)}), [], "sse", under=1
     ).itertuples()
     assert (ours.low, ours.high) == pytest.approx(stats.binomtest(hits, 20).proportion_ci(method="exact"))
+
+
+@pytest.mark.parametrize(
+    ("means", "rises", "peaks"),
+    [([0, 1, 2, 3], True, False), ([0, 2, 3, 1], True, True), ([3, 0, 1, 1], False, False), ([0, 1, 1, 0], None, True)],
+)
+def test_trends_are_judged_within_replications(means, rises, peaks):
+    rng = np.random.default_rng(0)
+    wide = pd.DataFrame(means + rng.normal(0, 0.2, (30, 4)) + rng.normal(0, 50, (30, 1))).rename_axis(columns="x")
+    assert (trends.slope(wide, 1)[0], trends.peak(wide, 1)[0]) == (rises, peaks)
+    assert trends.peak(-wide, -1)[0] == peaks
+
+
+def test_a_flat_course_seldom_shows_a_trend_or_a_peak():
+    samples = [pd.DataFrame(each).rename_axis(columns="x") for each in np.random.default_rng(0).exponential(size=(300, 20, 7))]
+    assert np.mean([trends.slope(each, 1)[0] is True for each in samples]) < 0.05
+    assert np.mean([trends.peak(each, 1)[0] is True for each in samples]) < 0.05
+
+
+def test_a_published_standard_error_is_judged_by_welchs_test():
+    values, table = np.random.default_rng(0).normal(size=12), schema.Table(title="t", standard_errors=True)
+    for end in verdicts.agreeing(table, values, 20, np.array([0.1])):
+        theirs = stats.ttest_ind_from_stats(values.mean(), values.std(ddof=1), 12, end, 0.1 * 20**0.5, 20, equal_var=False)
+        assert theirs.pvalue == pytest.approx(0.05)

@@ -218,6 +218,8 @@ SMALLER = {
     "long-training": {"curriculum.0.epochs": 40},
     "module-sizes": {"curriculum.0.epochs": 2},
     "when-modules-win": {"architecture.hidden": [9, 18], "learning.rate": [0.2, 0.4]},
+    "sharing": {"environment.overlap": [0, 1], "curriculum.0.epochs": 10},
+    "new-knowledge": {"record_every": 50},
     "parallel-capacity": {"curriculum.0.epochs": 3},
     "multitask-autoencoder": {"exclude.at_least": 9},
     "multitask-classifier": {"exclude.at_least": 9},
