@@ -1,6 +1,7 @@
 """What is taught and when: environments, pattern files and phases."""
 
 from curricula.checks import InputError
+from curricula.environments.continual import Permuted, permuted_mnist, split, split_mnist
 from curricula.environments.cued import CuedEnvironment, Routing
 from curricula.environments.drawn import Drawn
 from curricula.environments.environment import Environment
@@ -27,6 +28,7 @@ __all__ = [
     "Drawn",
     "Environment",
     "InputError",
+    "Permuted",
     "Phase",
     "Routing",
     "Units",
@@ -38,10 +40,13 @@ __all__ = [
     "interleaved",
     "load_mnist",
     "parity_magnitude",
+    "permuted_mnist",
     "read_order",
     "read_patterns",
     "sequential",
     "simultaneous",
+    "split",
+    "split_mnist",
     "teacher_pair",
     "what_where",
 ]

@@ -74,7 +74,8 @@ def names(field: str, value: Any) -> tuple[str, ...]:
 
 def matrix(field: str, values: Any, rows: int | None = None) -> np.ndarray:
     """Read-only float32, one row per pattern, copied unless it cannot change. Further axes are flattened."""
-    frozen = isinstance(values, np.ndarray) and values.base is None and not values.flags.writeable
+    owner = values.base if isinstance(values, np.ndarray) and values.base is not None else values
+    frozen = isinstance(owner, np.ndarray) and owner.flags.owndata and not owner.flags.writeable
     try:
         with np.errstate(over="ignore"):
             array = np.array(values, dtype=np.float32, order="C", copy=None if frozen else True)
@@ -82,6 +83,7 @@ def matrix(field: str, values: Any, rows: int | None = None) -> np.ndarray:
         raise InputError(f"{field} must be a table of numbers: {error}") from None
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{field} is empty: it needs one row per pattern")
+    array.flags.writeable = False
     array = array.reshape(len(array), -1)
     if rows is not None and len(array) != rows:
         raise InputError(f"{field} has {len(array)} rows, but inputs has {rows}")
@@ -89,7 +91,6 @@ def matrix(field: str, values: Any, rows: int | None = None) -> np.ndarray:
         row, column = np.argwhere(~np.isfinite(array))[0]
         cause = "NaN" if np.isnan(array[row, column]) else "an infinite value"
         raise InputError(f"{field} has {cause} at row {row}, column {column} (counting from 0)")
-    array.flags.writeable = False
     return array
 
 

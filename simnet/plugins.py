@@ -22,8 +22,9 @@ from curricula import InputError
 from simnet.diagnostics.catalogue import diagnostic
 from simnet.formulas import Ops
 from simnet.learning.losses import loss
+from simnet.learning.memory import Memory, Past, Patterns
 from simnet.learning.optimisers import rule
-from simnet.learning.remedy import regulariser
+from simnet.learning.remedy import Cued, regulariser
 from simnet.learning.weight import Weight
 from simnet.model.activations import activation
 from simnet.model.measures import measure
@@ -31,7 +32,11 @@ from simnet.model.module import module
 from simnet.runtime.registry import Code, Registry, located
 
 __all__ = [
+    "Cued",
+    "Memory",
     "Ops",
+    "Past",
+    "Patterns",
     "Weight",
     "activation",
     "diagnostic",
@@ -105,5 +110,7 @@ for _each in (
     curricula.teacher_pair,
     curricula.parity_magnitude,
     curricula.image_routing,
+    curricula.split_mnist,
+    curricula.permuted_mnist,
 ):
     environment(_each, name=_each.__name__.replace("_", "-"))

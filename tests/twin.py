@@ -17,7 +17,7 @@ def net_of(run):
 def check(env, architecture, plan, rule, surgery=None, count=3, **options):
     run = simnet.train(env, architecture, plan, rule=rule, replications=count, seed=5, **options)
     model, net = run.networks.model, net_of(run)
-    masks, drawn = model.shape.split(run.cohort.full.wiring(env)), run.cohort.initial_weights(model).astype(float)
+    masks, drawn = model.shape.split(run.cohort.full.wiring(env)), run.cohort.initial_weights(run.env).astype(float)
     usual = rule.init is None and set(architecture.biases) <= {"learned", "none", "fixed"}
     for k, key in enumerate(streams.keys(5, range(count))):
         start = None if usual else model.shape.split(drawn[k])

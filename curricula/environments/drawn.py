@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import reprlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ _ALIKE = {
     "count of patterns": lambda env: [len(env.split(held_out)) for held_out in env.splits],
     "inputs": lambda env: (env.input_shape, env.input_names),
     "tasks and outputs": lambda env: (env.groups, env.group_of, env.contexts, env.measured),
+    "permutations": lambda env: np.array(env.permutations).tolist(),
     "0/1 outputs": lambda env: env.binary.tolist(),
     "groups of classes": lambda env: env.classes,
 }
@@ -62,9 +64,11 @@ class Drawn:
     def draw_like(self, fixed: Environment, key: int) -> Environment:
         """A network's own, on the scales of the `fixed` draw."""
         made = self._draw(key)
+        made = made.with_cues if fixed.controls.shape[1] else made
         for what, of in _ALIKE.items():
             if of(made) != of(fixed):
-                raise InputError(f"every draw of {self} must have the same {what}: {of(fixed)}, not {of(made)}")
+                found = " and ".join(reprlib.repr(of(each)) for each in (fixed, made))
+                raise InputError(f"every draw of {self} must have the same {what}, but two have {found}")
         return made.rescaled(fixed.input_scale, fixed.target_scale)
 
 

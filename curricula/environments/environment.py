@@ -48,6 +48,8 @@ class Environment:
     """What each input unit stands for, if the patterns came from a table."""
     source: "Drawn | None" = None
     """If each network draws its own environment, what from. This one is then a fixed draw, which sets the scales."""
+    permutations: np.ndarray | None = None
+    """(context, input): the order in which each context shows the inputs, if they differ in that."""
 
     def __init__(
         self,
@@ -169,7 +171,7 @@ class Environment:
         self.stimuli = inputs.activities(self.inputs)
         self.test = self.test and self.test.rescaled(inputs, targets)
         self._scaled: dict[tuple[bool | None, ...], Environment] = {}
-        for name in ("digest", "inputs_on", "input_power", "target_variation"):
+        for name in ("digest", "inputs_on", "input_power", "target_variation", "with_cues"):
             self.__dict__.pop(name, None)
 
     def scaled(self, scale: bool | None, centred: bool = True, squashed: bool = True) -> "Environment":
@@ -191,7 +193,7 @@ class Environment:
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_scaled": {}}
+        return {name: each for name, each in self.__dict__.items() if name != "with_cues"} | {"_scaled": {}}
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -232,7 +234,41 @@ class Environment:
 
     def scores(self, held_out: bool = False) -> list[Score]:
         """One per task."""
-        return [Score(task, 0, self.rows(task, held_out), self.columns(task)) for task in self.tasks]
+        return [
+            Score(task, self.context_of(task), self.rows(task, held_out), self.columns(task)) for task in self.tasks
+        ]
+
+    def context_of(self, task: str) -> int:
+        """That in which a task is performed with the fewest others."""
+        return self.contexts.index((task,)) if len(self.contexts) > 1 else 0
+
+    def shown(self, context: int, stimuli: np.ndarray) -> np.ndarray:
+        """Some stimuli (pattern, input), as a context shows them."""
+        return stimuli if self.permutations is None else stimuli.take(self.permutations[context], axis=1)
+
+    def chance(self, task: str) -> float:
+        """The accuracy of a random answer. Real targets have none."""
+        columns = self.columns(task)
+        if self.group_of[task] in self.classes:
+            return 1 / (columns.stop - columns.start)
+        return 0.5 if self.binary[columns].all() else np.nan
+
+    @cached_property
+    def with_cues(self) -> "Environment":
+        """The same tasks, each performed apart from the others, with a control unit that says which it is."""
+        if self.controls.shape[1]:
+            return self
+        other = copy.copy(self)
+        other._set_apart()
+        other.controls = np.eye(len(self.tasks), dtype=np.float32)
+        other.__dict__.pop("content_digest", None)
+        other._take_scales(self.input_scale, self.target_scale)
+        return other
+
+    def _set_apart(self) -> None:
+        """Give each task a context of its own, in which only its outputs are taught."""
+        self.contexts, self.routes = tuple((task,) for task in self.tasks), np.zeros((len(self.tasks), 1), np.int64)
+        self.controls = np.zeros((len(self.tasks), 0), np.float32)
 
     def rows(self, task: str, held_out: bool = False) -> np.ndarray:
         """The patterns on which a task is measured."""
@@ -348,6 +384,8 @@ class Environment:
         answers = [] if np.may_share_memory(self.inputs, self.answers) else [self.answers]
         for array in (self.inputs, *answers, *self.items.values()):
             digest.update(np.ascontiguousarray(array).data)
+        if len(self.contexts) > 1 and not self.cued:
+            digest.update(self.controls.tobytes() + np.array(self.permutations).astype(float).tobytes())
         if self.source or self.attributes or self.orders or not self.scored.all():
             attributes = {name: each.tolist() for name, each in self.attributes.items()}
             digest.update(repr((self.source, attributes, self.orders, self.scored.tobytes())).encode())

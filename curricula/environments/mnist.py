@@ -101,6 +101,17 @@ def _pixels(images: np.ndarray) -> np.ndarray:
     return scaled
 
 
+def labelled_mnist(folder: str | None = None, border: int = 0) -> Environment:
+    """All the images, with so many blank pixels around them, and their classes as the one task `label`."""
+
+    def build(digits: Digits, test: Environment | None) -> Environment:
+        images = np.pad(digits[0], ((0, 0), (border, border), (border, border)))
+        return Environment(_pixels(images), {"label": digits[1][:, None] == np.unique(train[1])}, test=test)
+
+    train, test = load_mnist(folder)
+    return build(train, build(test, None))
+
+
 def parity_magnitude(cued: bool = True, measured: int | None = 1000, folder: str | None = None) -> Environment:
     """Digits 1 to 8, as even or odd and as small or big. Uncued, each feature has a response group of its own."""
 

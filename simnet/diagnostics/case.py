@@ -100,12 +100,12 @@ class Case:
     @cached_property
     def trained(self) -> Activity:
         """Activity on the training patterns, in every context."""
-        return self.networks.activity(self.stimuli(False), self.env.controls)
+        return self.networks.in_contexts(self.env, self.stimuli(False))
 
     @cached_property
     def tested(self) -> Activity:
         """Activity on the held-out patterns, if there are any, in every context."""
-        return self.trained if self.env.test is None else self.networks.activity(self.stimuli(True), self.env.controls)
+        return self.trained if self.env.test is None else self.networks.in_contexts(self.env, self.stimuli(True))
 
     @property
     def hidden(self) -> np.ndarray:
@@ -125,7 +125,7 @@ class Case:
     def _task_cells(self) -> tuple[np.ndarray, np.ndarray, list[int], np.ndarray, list[slice]]:
         env, contexts = self.env, sorted(set(self.alone))
         low, high = np.stack([self.limits(context) for context in contexts], axis=1)
-        rows = np.array([env.items[task][: env.measured] for task in env.tasks], np.float32)
+        rows = np.array([(env.items[task] & env.scored)[: env.measured] for task in env.tasks], np.float32)
         columns = [slice(None) if env.cued else env.columns(task) for task in env.tasks]
         return low, high, [contexts.index(each) for each in self.alone], rows, columns
 
@@ -141,4 +141,4 @@ class Case:
     @property
     def alone(self) -> list[int]:
         """For each task, the context in which it is performed with the fewest others."""
-        return [self.env.contexts.index((task,)) if self.env.cued else 0 for task in self.env.tasks]
+        return list(map(self.env.context_of, self.env.tasks))

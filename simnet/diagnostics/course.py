@@ -3,6 +3,7 @@
 import numpy as np
 
 from simnet.diagnostics import transfer
+from simnet.diagnostics.activity import mean_of_known
 from simnet.diagnostics.case import Absent, Findings
 from simnet.model.measures import MEASURES
 from simnet.results.run import Run
@@ -12,22 +13,33 @@ _NEEDS = {
     "backward_transfer": "no task is first taught before the last phase",
     "forward_transfer": "no task is first taught after the first phase",
 }
-NAMES = (*_NEEDS, "savings", *(f"accuracy_{name}" for name in _NEEDS))
+NAMES = (
+    *_NEEDS,
+    "savings",
+    *(f"{held}accuracy_{name}" for held in ("", "test_") for name in _NEEDS),
+    "average_accuracy",
+)
 
 
 def course(run: Run) -> Findings:
     """Forgetting and transfer, in SSE and in accuracy, and savings."""
     outcome, taught = run.outcome, np.array([stage.taught for stage in run.stages])
-    values = np.full((len(run.cohort), *taught.shape, len(outcome.measures)), np.nan)
-    values[outcome.network[outcome.ends], outcome.phase[outcome.ends]] = outcome.values[outcome.ends, : taught.shape[1]]
-    found: Findings = {}
+    values = np.full((len(run.cohort), len(taught), *outcome.values.shape[1:]), np.nan)
+    values[outcome.network[outcome.ends], outcome.phase[outcome.ends]] = outcome.values[outcome.ends]
+    trained, tested = values[:, :, : taught.shape[1]], values[:, :, -taught.shape[1] :]
+    accuracy, found = MEASURES.index("accuracy"), Findings()
+    errors = {"": trained[..., 0], "accuracy_": 1 - trained[..., accuracy], "test_accuracy_": 1 - tested[..., accuracy]}
     for name, reason in _NEEDS.items():
         function = getattr(transfer, name)
         applies = np.isfinite(function(np.zeros(taught.shape), taught)).any()
-        for prefix, errors in (("", values[..., 0]), ("accuracy_", 1 - values[..., MEASURES.index("accuracy")])):
-            found[prefix + name] = function(errors, taught) if applies else Absent(reason)
-        if applies and not run.env.binary.any():
-            found[f"accuracy_{name}"] = Absent("no task has classes or 0/1 targets")
+        found |= {
+            prefix + name: function(each, taught) if applies else Absent(reason) for prefix, each in errors.items()
+        }
+    found["average_accuracy"] = mean_of_known(tested[:, -1, taught.any(0), accuracy])
+    lacking = {"test_": "there are no held-out patterns"} if run.env.test is None else {}
+    lacking |= {} if run.env.binary.any() else {"accuracy": "no task has classes or 0/1 targets"}
+    for word, reason in lacking.items():
+        found |= {name: Absent(reason) for name, each in found.items() if word in name and not isinstance(each, Absent)}
     return found | {"savings": _savings(run, taught)}
 
 

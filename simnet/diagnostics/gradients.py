@@ -22,7 +22,8 @@ class _Senders:
 
     def __init__(self, case: Case, model: Dense, context: int) -> None:
         layers, env = [layer[:, context] for layer in (*case.trained.hidden, case.trained.outputs)], case.env
-        self.messages = Messages(model, case.networks.parameters, case.stimuli(False), env.controls[context], layers)
+        stimuli = env.shown(context, case.stimuli(False))
+        self.messages = Messages(model, case.networks.parameters, stimuli, env.controls[context], layers)
         self.inputs, self.matrices, outputs = self.messages.inputs, self.messages.matrices, layers[-1]
         aim = outputs.clip(*model.output.limits(env, case.wanted(context, False), True, case.rule.targets))
         self.top = case.rule.loss.delta(NUMPY, model.output, outputs, aim)
@@ -76,7 +77,7 @@ def conflict(case: Case) -> Findings:
     else:
         senders = [_sender(case, task) for task, on in zip(env.tasks, case.taught) if on]
         contexts, meet = [0] * (len(senders) > 1), bool((np.sum(list(env.items.values()), axis=0) > 1).any())
-    if not meet:
+    if not meet or (len(env.contexts) > 1 and not env.cued):
         return {"conflict": Absent("no pattern belongs to two tasks")}
     none = case.networks.parameters[:, 0].astype(float) * 0  # NaN for a network that diverged
     return {"conflict": np.abs(none + sum(_Senders(case, model, context).conflict(senders) for context in contexts))}

@@ -19,7 +19,7 @@ def _pairs(case: Case) -> list[int]:
     env = case.env
     if env.cued:
         return [i for i, tasks in enumerate(env.contexts) if len(tasks) == 2]
-    return [0] if len(env.groups) > 1 and env.split(True).complete[: env.measured].any() else []
+    return [0] if len(env.groups) > len(env.contexts) == 1 and env.split(True).complete[: env.measured].any() else []
 
 
 def from_draws(case: Case) -> Findings:
@@ -32,7 +32,7 @@ def from_draws(case: Case) -> Findings:
         if not contexts:
             continue
         distinct, rows = case.probe.distinct[pair]
-        shown = case.networks.activity(distinct, env.controls[contexts])
+        shown = case.networks.in_contexts(env, distinct, contexts)
 
         def crossed(layer: np.ndarray, rows: np.ndarray | None = rows, draws: int = len(stimuli)) -> np.ndarray:
             return (layer if rows is None else layer.take(rows, axis=2)).reshape(*layer.shape[:2], draws, 2, 2, -1)

@@ -43,7 +43,7 @@ class Points(NamedTuple):
     def distances(self, env: Environment, networks: Networks, layer: int) -> np.ndarray:
         """(network, point, point), in one of the hidden layers counted from 0."""
         (contexts, context), (rows, row) = (np.unique(each, return_inverse=True) for each in self[:2])
-        hidden = networks.activity(env.stimuli[rows], env.controls[contexts]).hidden[layer]
+        hidden = networks.in_contexts(env, env.stimuli[rows], contexts).hidden[layer]
         return geometry.distances(hidden[:, context, row])
 
 
@@ -68,7 +68,7 @@ def _by_task(case: Case, layer: np.ndarray) -> list[np.ndarray]:
     env, found = case.env, []
     for task, context in zip(env.tasks, case.alone):
         activity = layer[:, context, rows := env.rows(task)]
-        if not env.cued and env.complete[rows].all():
+        if len(env.contexts) == 1 and env.complete[rows].all():
             codes = np.unique(env.codes[task][rows], return_inverse=True)[1]
             members = (codes == np.arange(codes.max() + 1)[:, None]).astype(np.float32)
             activity = (members / members.sum(1, keepdims=True) @ activity)[:, codes]

@@ -9,7 +9,7 @@ import numpy as np
 
 from curricula import Environment, InputError, checks
 from simnet.engines import numba, torch
-from simnet.engines.costs import bytes_per_draw, bytes_per_network
+from simnet.engines.costs import bytes_per_network
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.model.networks import Networks
 from simnet.model.ports import Ports
@@ -18,7 +18,7 @@ from simnet.runtime import threads
 Progress = Callable[[int], None] | None
 _LARGE_BATCH, _LARGE_NETWORK = 32, 200_000
 """From these sizes together, a GPU is taken if there is one. On a CPU the Numba engine is the faster at any size."""
-_SNAPSHOT_BYTES, _DRAWN_BYTES, _MOST_DRAWN = 2**28, 2**26, 64
+_SNAPSHOT_BYTES = 2**28
 
 
 class Engine(Protocol):
@@ -30,7 +30,9 @@ class Engine(Protocol):
 
     def seconds_per_network(self, env: Environment, cohort: Cohort) -> float: ...
 
-    def draw_key(self, env: Environment) -> Hashable: ...
+    def draw_key(self, env: Environment, cohort: Cohort) -> Hashable: ...
+
+    def draws_at_once(self, env: Environment, cohort: Cohort, device: str | None) -> int: ...
 
     def train(
         self,
@@ -139,12 +141,18 @@ def _in_own_environments(
 ) -> Outcome:
     """Each thread draws a few networks' environments, and trains them while the others draw."""
     count, finished = sum(map(len, cohorts)), []
-    room = _DRAWN_BYTES // max(bytes_per_draw(env), *(bytes_per_network(env, _keeping(each)) for each in cohorts))
-    size = max(1, min(_MOST_DRAWN, room, -(-count // workers)))
+    size = min(ENGINES[engine].draws_at_once(env, each, device) for each in cohorts)
+    if engine == "numba":  # a stack's size must not depend on the workers, since its rounding does
+        room = _SNAPSHOT_BYTES // max(bytes_per_network(env, _keeping(each)) for each in cohorts)
+        size = max(1, min(size, room, -(-count // workers)))
+    elif device != "cpu" and torch.finds_gpu():
+        workers = 1
 
     def work(cohort: Cohort) -> list[Outcome]:
         parts, first = [], 0
-        for _, alike in itertools.groupby(map(env.drawn, cohort.keys), ENGINES[engine].draw_key):
+        for _, alike in itertools.groupby(
+            map(env.drawn, cohort.keys), lambda draw: ENGINES[engine].draw_key(draw, cohort)
+        ):
             draws = list(alike)
             piece, first = _keeping(cohort.between(first, first + len(draws))), first + len(draws)
             outcome = _without_diverged(ENGINES[engine].train(env, [piece], 1, device, None, draws))

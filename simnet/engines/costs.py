@@ -21,9 +21,9 @@ def bytes_per_network(env: Environment, cohort: Cohort) -> int:
 
 
 def bytes_per_draw(env: Environment) -> int:
-    """A drawn environment, with its lessons."""
+    """A drawn environment's targets and lessons."""
     patterns = sum(len(env.split(held_out)) for held_out in env.splits)
-    return 4 * patterns * (3 * env.n_inputs + (len(env.contexts) + 2) * (48 + 4 * env.n_outputs))
+    return 4 * patterns * (len(env.contexts) + 2) * (48 + 4 * env.n_outputs)
 
 
 def stored_bytes_per_network(env: Environment, cohort: Cohort) -> int:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curricula import Curriculum, Environment, InputError
+from simnet.learning import cues
+from simnet.learning.remedy import Remedy
 from simnet.learning.rules import Rule
 from simnet.learning.syllabus import Stage, Syllabus
 from simnet.learning.update import Update
@@ -78,10 +80,18 @@ class Cohort:
     @cached_property
     def update(self) -> Update:
         """The optimiser, with every remedy that is on in any phase."""
-        update = _update(self.rule.method, tuple(dict.fromkeys(each for rule in self.rules for each in rule.remedies)))
-        if update.is_local and self.rule.batch > 1:
-            raise InputError("a formula that reads w.pre or w.post, or a Hebbian step, needs batch = 1")
+        update = _update(
+            self.rule.method,
+            tuple(dict.fromkeys(each for rule in self.rules for each in rule.remedies if each.acts_on_weights)),
+        )
+        if update.is_local and (self.rule.batch > 1 or self.rehearsal):
+            raise InputError("a formula that reads w.pre or w.post, or a Hebbian step, needs batch = 1 and no memory")
         return update
+
+    @cached_property
+    def rehearsal(self) -> Remedy | None:
+        """The remedy that rehearses in any of its phases."""
+        return next((rule.rehearsal for rule in self.rules if rule.rehearsal), None)
 
     def stages(self, syllabus: Syllabus) -> list[Stage]:
         """Those that its networks may reach."""
@@ -92,9 +102,13 @@ class Cohort:
         """What its networks' parameters mean."""
         return self.full.model(env, self.rule.clip, device)
 
-    def initial_weights(self, model: Model) -> np.ndarray:
+    def initial_weights(self, env: Environment) -> np.ndarray:
         """(network, parameter), before any are removed."""
-        return model.initial(self.keys, self.rule.initialiser) if self.weights is None else self.weights
+        model = self.model(env)
+        weights = model.initial(self.keys, self.rule.initialiser) if self.weights is None else self.weights
+        if self.rule.cueing and self.clocks is None and model.dense:
+            weights = cues.with_cue_weights(model.dense, weights, self.keys, self.rule, reach_outputs=env.cued)
+        return weights
 
     def most_epochs(self, env: Environment) -> list[int]:
         """Those that each phase can take."""
@@ -115,9 +129,16 @@ class Cohort:
         """Whether its phases or its records are set in trials."""
         return bool(self.record_trials) or any(phase.trials is not None for phase in self.curriculum)
 
+    def ignores_epochs(self, stage: Stage) -> bool:
+        """Whether a stage is a count of full batches, with nothing to record or decide as its epochs end."""
+        phase = stage.phase
+        watched = self.record_every or self.record_trials or phase.has_criterion or phase.adaptive
+        whole = (stage.rule.drop_last or stage.batch == 1) and phase.share == 1 and self.last_epoch == math.inf
+        return not watched and whole and stage.most_trials == phase.trials
+
     def rough_trials(self, env: Environment) -> int:
         """About as many as all its phases take, for estimates of time."""
-        epoch = len(env) * (len(env.contexts) if self.rule.contexts == "each" else 1)
+        epoch = len(env) * (len(env.contexts) if env.cued and self.rule.contexts == "each" else 1)
         return sum(phase.epochs * epoch if phase.trials is None else phase.trials for phase in self.curriculum)
 
     def _all_stages(self, env: Environment) -> list[Stage]:

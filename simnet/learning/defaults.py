@@ -14,9 +14,10 @@ _PAPERS_PATTERNS = 81
 
 
 def scaled(env: Environment, architecture: BaseArchitecture, rule: Rule) -> Environment:
-    """The patterns as these networks see them."""
+    """The patterns as these networks see them. A remedy may need each task to be cued."""
     scale = True if rule.scale is None and rule.rate is None else rule.scale
-    return env.scaled(scale, architecture.centres_inputs, architecture.output.squashed)
+    env = env.scaled(scale, architecture.centres_inputs, architecture.output.squashed)
+    return env.with_cues if rule.cueing else env
 
 
 def with_rates(
@@ -41,7 +42,9 @@ def with_rates(
 def _rates(env: Environment, architecture: Architecture, rule: Rule) -> float | tuple[float, ...]:
     """A step moves a unit's net input by the rate times the squared length of what feeds it, so each layer's rate
     falls as that length grows. Many patterns make many noisy steps an epoch, which call for smaller ones."""
-    calm = min(1.0, max(0.2, (_PAPERS_PATTERNS * rule.batch / (len(env) * len(env.contexts))) ** 2))
+    calm = min(
+        1.0, max(0.2, (_PAPERS_PATTERNS * rule.batch / (len(env) * (len(env.contexts) if env.cued else 1))) ** 2)
+    )
     first = min(PAPERS_RATE * math.sqrt(calm), 3 / (1 + env.input_power))
     later = [PAPERS_RATE * calm * min(1, PAPERS_WIDTH / width) for width in architecture.hidden]
     steepness = architecture.activation.steepness * architecture.output.steepness * (4 if rule.loss.matched else 1)

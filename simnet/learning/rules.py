@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
-import simnet.learning.remedies  # noqa: F401
 from curricula import InputError, Phase, checks
 from simnet.learning.losses import LOSSES
 from simnet.learning.optimisers import OPTIMISERS
@@ -13,7 +12,7 @@ from simnet.learning.remedy import REMEDIES, Remedy
 from simnet.model.initialisers import FanIn, Initialiser, Spread
 from simnet.model.outputs import TARGETS
 
-_FOR_THE_WHOLE_RUN = ("method", "batch", "contexts", "targets", "init", "spread", "scale", "clip")
+_FOR_THE_WHOLE_RUN = ("method", "batch", "drop_last", "contexts", "targets", "init", "spread", "scale", "clip")
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +21,7 @@ class Rule:
 
     `rate` is a number, or one for each layer of weights. Left out, it is chosen to suit the network and the patterns.
     `momentum` is also Adam's β₁. `shuffle` gives each network its own random order in each epoch.
-    `batch` is the patterns to an update, and an epoch's last batch may be short.
+    `batch` is the patterns to an update, and an epoch's last batch may be short, unless `drop_last` leaves it out.
     `contexts`, in a cued environment, is "each" to show every stimulus in every context, or "split" to show it once
     and split each batch evenly among the contexts.
     `restart` clears the optimiser's state in each phase, and holds the weights that no taught task can reach.
@@ -35,7 +34,8 @@ class Rule:
     `clip` holds each bounded unit's activity that share of its range away from either end.
     `noise` is the standard deviation of uniform noise on every unit's net input while it learns.
     `pcgrad` is the part of each conflicting gradient that is projected away: 1 is PCGrad.
-    `l2`, `ewc` and the name of any other regulariser give its strength. A part's own settings go by their names too.
+    `l2`, `ewc`, `si`, `lwf`, `replay`, `agem`, `pseudorehearsal`, `gating`, `hebbian` and the name of any other
+    regulariser give its strength. A part's own settings go by their names too.
     """
 
     rate: float | Sequence[float] | None = None
@@ -44,6 +44,7 @@ class Rule:
     _: KW_ONLY
     method: Any = "backprop"
     batch: int = 1
+    drop_last: bool = False
     contexts: str = "each"
     restart: bool = False
     loss: Any = "squared"
@@ -79,7 +80,7 @@ class Rule:
             scale=None if self.scale is None else checks.flag("scale", self.scale),
             clip=checks.number("clip", self.clip, below=0.5),
             pcgrad=checks.number("pcgrad", self.pcgrad, 0, 1),
-            **{name: checks.flag(name, getattr(self, name)) for name in ("shuffle", "restart")},
+            **{name: checks.flag(name, getattr(self, name)) for name in ("shuffle", "restart", "drop_last")},
             **{name: checks.number(name, getattr(self, name)) for name in ("spread", "noise", "l2", "ewc")},
         )
 
@@ -106,9 +107,19 @@ class Rule:
 
     @functools.cached_property
     def remedies(self) -> tuple[Remedy, ...]:
-        """Those that act on each weight and are on."""
+        """Those that are parts, and are on."""
         named = [(REMEDIES["l2"], self.l2), (REMEDIES["ewc"], self.ewc), *self.others]
         return tuple(each for each, strength in named if isinstance(each, Remedy) and strength)
+
+    @property
+    def rehearsal(self) -> Remedy | None:
+        """The remedy that rehearses, if one is on."""
+        return next((each for each in self.remedies if each.rehearse), None)
+
+    @property
+    def cueing(self) -> Remedy | None:
+        """The remedy that sets weights from cues, if one is on."""
+        return next((each for each in self.remedies if each.cue_weights), None)
 
     def setting(self, name: str, default: float) -> float:
         """One of its numbers by name."""
@@ -130,7 +141,7 @@ class Rule:
     def during(self, phase: Phase) -> "Rule":
         """With a phase's own settings."""
         for name, _ in phase.learning:  # type: ignore[str-unpack]
-            if name in _FOR_THE_WHOLE_RUN:
+            if name in _FOR_THE_WHOLE_RUN or getattr(REMEDIES.parts.get(name), "cue_weights", None):
                 raise InputError(f"{name} holds for the whole run, so a phase cannot set it")
         return self.changed(**dict(phase.learning)) if phase.learning else self
 

@@ -48,6 +48,12 @@ class Teaching:
     """Which scores are only rehearsed."""
     odds: Lottery = _NOT_DRAWN
 
+    @cached_property
+    def lessons(self) -> np.ndarray:
+        """All that it can present, in rising order."""
+        listed = self.entries[:, :2][self.entries[:, :2] >= 0]
+        return np.unique(listed + self.offsets[:, None] if len(self.offsets) else listed)
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -60,6 +66,22 @@ class Stage:
     """ABSENT, FROZEN or PLASTIC for each parameter. `None` leaves them all plastic."""
     consolidates: bool = False
     """Whether a later phase has a remedy that needs what this one leaves behind."""
+    earlier: Any = False
+    """Which scores the earlier phases taught."""
+
+    @property
+    def old(self) -> np.ndarray:
+        """Those of them that this one does not."""
+        return self.earlier & ~self.taught
+
+    @property
+    def rehearses(self) -> bool:
+        """Whether a remedy gives each network a memory of old tasks."""
+        return bool(self.rule.rehearsal and self.phase.epochs and self.old.any())
+
+    def kept(self, count: int) -> int:
+        """Of so many trials in an epoch, those that are shown."""
+        return count - count % self.batch if self.rule.drop_last and count > self.batch else count
 
     @property
     def batch(self) -> int:
@@ -81,6 +103,10 @@ class Stage:
     @cached_property
     def lengths(self) -> tuple[int, int]:
         """The fewest and the most trials that a whole epoch can have."""
+        fewest, most = self._drawn()
+        return self.kept(fewest), self.kept(most)
+
+    def _drawn(self) -> tuple[int, int]:
         entries, tasks = self.teaching.entries, self.teaching.odds.tasks
         if self.phase.adaptive:
             return int(min(sizes := tasks[:, 1] - tasks[:, 0])), int(max(sizes))
@@ -128,8 +154,11 @@ class Stage:
 
 def _check_remedies(phases: list[Phase], rules: list[Rule]) -> None:
     """`rules[0]` is the rule itself, which may have a remedy for curricula that do need one."""
+    for hook in ("rehearse", "cue_weights"):
+        if len(both := {each.name for rule in rules for each in rule.remedies if getattr(each, hook)}) > 1:
+            raise InputError(f"{' and '.join(sorted(both))} cannot be joined: a run takes one remedy of their kind")
     first, *later = [rule.remedies for phase, rule in zip(phases, rules) if phase.epochs] or [()]
-    for remedy in (each for each in first if each.end_of_phase and not each.start):
+    for remedy in (each for each in first if each.looks_back):
         if not any(remedy in each for each in later) and (later or remedy not in rules[0].remedies):
             advice = "set it in the phases that must not forget"
             raise InputError(f"{remedy} in the first phase alone protects nothing: {advice}")
@@ -168,16 +197,33 @@ class Syllabus:
         last = max(
             (i for i, each in enumerate(rules) if any(remedy.end_of_phase for remedy in each.remedies)), default=0
         )
-        stages: list[Stage] = []
+        stages, earlier = list[Stage](), np.array(False)
         for phase, own, states in zip(phases, rules, full.states(self.env, phases)):
-            stage = Stage(
-                phase, own, self.teaching(phase, own.shuffle, own.contexts == "split"), states, len(stages) < last
-            )
+            teaching = self.teaching(phase, own.shuffle, own.contexts == "split")
+            states = self._with_fixed_cues(full, states, rule) if rule.cueing else states
+            stage = Stage(phase, own, teaching, states, len(stages) < last, earlier)
+            earlier = earlier | stage.taught
             self._check_measures(phase)
             self.cues(phase)
             holds = own.restart and own.remedies and phase.epochs and not self.env.cued
             stages.append(replace(stage, states=self._reached(full.dense, stage)) if holds and full.dense else stage)
         return stages
+
+    def _with_fixed_cues(self, architecture: BaseArchitecture, states: np.ndarray | None, rule: Rule) -> np.ndarray:
+        if not architecture.dense:
+            raise InputError(f"{rule.cueing} needs a dense architecture")
+        shape = architecture.dense.shape(self.env)
+        states = np.full(shape.size, PLASTIC, np.uint8) if states is None else states.copy()
+        for rows in shape.cue_rows(states)[: -1 if self.env.cued else None]:
+            rows[rows == PLASTIC] = FROZEN
+        return states
+
+    def stimuli(self, lessons: np.ndarray) -> np.ndarray:
+        """Those that some lessons, in rising order, show."""
+        views, rows = np.divmod(lessons, len(self.env))
+        own = [(view.context, rows[views == number]) for view, number in self.views.items() if number in views]
+        parts = [self.env.shown(context, self.env.stimuli[each]) for context, each in own]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _check_measures(self, phase: Phase) -> None:
         field = "until_accuracy" if phase.until_accuracy is not None else "adaptive" * (phase.adaptive == "accuracy")
@@ -236,9 +282,13 @@ class Syllabus:
         for score in np.unique(scores).tolist():
             tasks = env.contexts[score] if env.cued else (phase.tasks or env.tasks) if score < 0 else [env.tasks[score]]
             shown = rows[scores == score]
+            if score < 0 and len(tasks) > 1 and len(env.contexts) > 1:
+                raise InputError("these tasks are performed apart, so each trial of an order needs its task")
             if len(lacking := shown[~np.any([env.items[task][shown] for task in tasks], axis=0)]):
                 raise InputError(f"order has item {lacking[0]} for {'+'.join(tasks)!r}, which lacks that pattern")
-            entries[scores == score, 0] = self.view(score * env.cued, tasks, phase) * len(env) + shown
+            entries[scores == score, 0] = (
+                self.view(score if env.cued else env.context_of(next(iter(tasks))), tasks, phase) * len(env) + shown
+            )
         return Teaching(entries, np.zeros((0, len(own)), bool), np.zeros(0, np.int32), own, own & False)
 
     def _dealt(self, phase: Phase, shuffle: bool, split: bool) -> Teaching:
@@ -289,8 +339,9 @@ class Syllabus:
         if phase.arity is not None:
             raise InputError("arity needs a cued environment: this one answers every task at once")
         tasks, old = (tuple(itertools.compress(self.env.tasks, each)) for each in (own, allowed & ~own))
-        if phase.interleave or phase.draws_tasks:
-            return [self._block(phase, 0, (t,), ()) for t in tasks] + [self._block(phase, 0, (), (t,)) for t in old]
+        if phase.interleave or phase.draws_tasks or len(self.env.contexts) > 1:
+            parts = [(task, (task,), ()) for task in tasks] + [(task, (), (task,)) for task in old]
+            return [self._block(phase, self.env.context_of(task), usual, extra) for task, usual, extra in parts]
         return [self._block(phase, 0, tasks, old)]
 
     def _cued(self, phase: Phase, own: np.ndarray, allowed: np.ndarray) -> list[np.ndarray]:

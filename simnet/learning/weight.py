@@ -45,9 +45,9 @@ def state_of(names: Any) -> tuple[str, ...]:
     return state
 
 
-def settings_of(function: Callable[..., Any]) -> dict[str, float]:
-    """A formula's arguments after `w` and `ops`, with their defaults."""
-    own = list(inspect.signature(function).parameters.values())[2:]
+def settings_of(function: Callable[..., Any], after: int = 2) -> dict[str, float]:
+    """A hook's arguments after the first few, such as `w` and `ops`, with their defaults."""
+    own = list(inspect.signature(function).parameters.values())[after:]
     return {each.name: checks.number(f"the default of {each.name}", each.default, -1e30) for each in own}
 
 

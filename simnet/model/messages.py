@@ -47,13 +47,16 @@ class Messages:
         """(network, parameter): the Fisher information of `taught` (pattern, output) cells, summed over patterns."""
         model, outputs = self.model, self.outputs
         variance = model.output.variance(outputs) * taught
-        squares: list[np.ndarray | float] = [0.0] * len(self.slopes)
+        squares = [np.zeros(each.shape, np.float32) for each in self.slopes]
         for start, stop in itertools.pairwise(model.groups or range(outputs.shape[2] + 1)):
-            for k in range(start, stop):  # the columns of a root of the information about the outputs' net inputs
+            for k in start + np.flatnonzero(
+                taught[:, start:stop].any(0)
+            ):  # the columns of a root of the information about the outputs' net inputs
                 root = np.sqrt(variance[..., k : k + 1])
                 if model.groups:
                     chosen = np.arange(start, stop) == k
                     root = np.sqrt(outputs * taught)[..., k : k + 1] * (chosen - outputs[..., start:stop])
-                squares = [total + each**2 for total, each in zip(squares, self.deltas(root, slice(start, stop)))]
+                for total, each in zip(squares, self.deltas(root, slice(start, stop))):
+                    total += np.square(each, out=each)
         parts = [np.square(x).mT @ each for x, each in zip(self.inputs, [*squares, variance])]
         return np.hstack([each.reshape(len(each), -1) for each in parts])

@@ -56,7 +56,7 @@ class Networks:
 
         Late inputs, and then control units, are the last rows of `from`.
         """
-        scale = self.ports.input_scale(self.model.inputs)
+        scale = self.ports.weight_scale(self.model.inputs)
         weights = Weights(self.model.layers(self.model.for_inputs(self.parameters, scale.inverse())))
         weights.networks = self
         return weights
@@ -65,14 +65,38 @@ class Networks:
         """Every layer's activity, for each of several rows of control units."""
         return self.model.activity(self.parameters, stimuli, controls)
 
+    def in_contexts(self, env: Environment, stimuli: np.ndarray, contexts: Any = slice(None)) -> Activity:
+        """The same, in some or all of an environment's contexts."""
+        if env.permutations is None:
+            return self.activity(stimuli, env.controls[contexts])
+        each = [
+            self.activity(env.shown(i, stimuli), env.controls[i, None]) for i in np.arange(len(env.contexts))[contexts]
+        ]
+        *hidden, drive, outputs = (np.concatenate(layer, 1) for layer in zip(*((*a.hidden, *a[1:]) for a in each)))
+        return Activity(hidden, drive, outputs)
+
+    def answers(self, env: Environment, held_out: bool) -> list[np.ndarray]:
+        """For each of the environment's scores, its outputs (network, pattern, output)."""
+        scores, stimuli = env.scores(held_out), env.split(held_out).stimuli
+        if env.cued:
+            shown = self.in_contexts(env, stimuli[scores[0].rows]).outputs
+            return [shown[:, score.context] for score in scores]
+        found: list[np.ndarray] = []
+        for before, score in zip([None, *scores], scores):
+            if before is None or before.context != score.context or not np.array_equal(before.rows, score.rows):
+                shown = self.in_contexts(env, stimuli[score.rows], [score.context]).outputs[:, 0]
+            found.append(shown[..., score.columns])
+        return found
+
     def outputs(self, inputs: Any, task: str | None = None, *, context: Sequence[str] | None = None) -> np.ndarray:
         """(network, pattern, output) in the targets' own units, for all outputs or for one task's.
 
         A DataFrame's columns are taken by name, if the networks were trained on named columns.
         In a cued environment `context` names the tasks that are on. It defaults to `task` alone.
+        In a permuted one it is the task whose permutation the inputs are given.
         """
         columns = slice(*self.ports.columns[checks.one_of("task", task, self.ports.columns)]) if task else slice(None)
-        if context is None and task in self.ports.cues:
+        if context is None and task in (*self.ports.cues, *self.ports.permutations):
             context = [str(task)]
         return self.ports.target_scale.values(self._ask(inputs, context).outputs[:, 0])[..., columns]
 
@@ -97,7 +121,15 @@ class Networks:
         stimuli = self.ports.stimuli(inputs, self.model.inputs)
         if self.ports.cues and context is None:
             raise InputError(f"these networks are cued: give context, a list of tasks from {self.ports.cues}")
-        on = [checks.one_of("cue", task, self.ports.cues) for task in checks.names("context", context or ())]
+        if self.ports.permutations:
+            task = "+".join(checks.names("context", context or ()))
+            stimuli = stimuli[:, self.ports.permutations[checks.one_of("task as context", task, self.ports.permutations)]]
+            context = context if self.ports.cues else ()
+        on = [
+            checks.one_of("cue", task, self.ports.cues)
+            for task in checks.names("context", context or ())
+            if self.ports.cues or task not in self.ports.columns
+        ]
         return self.activity(stimuli, np.array([[cue in on for cue in self.ports.cues]], np.float32))
 
     def at_once(self, patterns: int) -> int:
@@ -116,17 +148,14 @@ class Networks:
         """
         env, splits = env.rescaled(self.ports.input_scale(env.n_inputs), self.ports.target_scale), []
         for held_out in env.splits:
-            stimuli, scores = env.split(held_out).stimuli[: env.measured], env.scores(held_out)
+            scores = env.scores(held_out)
             scorers = [
                 self._scorer(env, each, env.wanted(each.context, each.rows, held_out), targets, own) for each in scores
             ]
             values, waiting = [], np.broadcast_to(epochs, len(self))
-            for block in self.blocks(len(stimuli) * len(env.contexts)):
-                outputs = block.activity(stimuli, env.controls).outputs
+            for block in self.blocks(max(len(each.rows) for each in scores) * len(env.contexts)):
                 now, waiting = np.split(waiting, [len(block)])
-                values.append(
-                    [scorer(outputs[:, s.context, s.rows, s.columns], now) for s, scorer in zip(scores, scorers)]
-                )
+                values.append([scorer(each, now) for each, scorer in zip(block.answers(env, held_out), scorers)])
             splits.append(np.concatenate(values, axis=2, dtype=np.float32))
         return np.concatenate(splits).transpose(2, 0, 1)
 

@@ -70,6 +70,15 @@ class Output(Part):
         )
         return env.target_variation * np.where(coded, (ON - OFF) ** 2, 1) / 2
 
+    def softened(self, activity: np.ndarray, temperature: float, groups: tuple[int, ...]) -> np.ndarray:
+        """The activity that the net input would give if it were divided by a `temperature`."""
+        if not self.activation.bounds:
+            return activity / np.float32(temperature)
+        powers = activity ** np.float32(1 / temperature)
+        if not self.grouped:
+            return powers / (powers + (1 - activity) ** np.float32(1 / temperature))
+        return powers / np.add.reduceat(powers, groups[:-1], axis=-1).repeat(np.diff(groups), axis=-1)
+
     def variance(self, activity: np.ndarray) -> np.ndarray:
         """The Fisher information of a unit's net input: that of a Bernoulli variable, or of a unit Gaussian."""
         return activity * (1 - activity) if self.activation.bounds else np.ones_like(activity)

@@ -25,13 +25,15 @@ class Ports:
     input_span: list[float] = field(default_factory=list)
     input_names: list[str] = field(default_factory=list)
     labels: dict[str, list[str]] = field(default_factory=dict)
+    permutations: dict[str, list[int]] = field(default_factory=dict)
+    """For each task, the order in which it shows the inputs once they are scaled."""
 
     @staticmethod
     def of(env: Environment) -> "Ports":
         """The ports of networks that learn in this environment."""
         columns = {**env.groups, **{task: env.columns(task) for task in env.tasks}}
         return Ports(
-            list(env.tasks) if env.cued else [],
+            list(env.tasks) if env.controls.shape[1] else [],
             {name: [each.start, each.stop] for name, each in columns.items()},
             env.target_scale.offset.tolist(),
             env.target_scale.span.tolist(),
@@ -39,6 +41,7 @@ class Ports:
             env.input_scale.span.tolist(),
             list(env.input_names),
             {name: list(each) for name, each in env.labels.items()},
+            {} if env.permutations is None else dict(zip(env.tasks, env.permutations.tolist())),
         )
 
     @property
@@ -50,6 +53,10 @@ class Ports:
         """From the inputs' own units to their activities."""
         known = np.array([self.input_offset, self.input_span], np.float32)
         return Scale(*known) if known.size else Scale.none(inputs)
+
+    def weight_scale(self, inputs: int) -> Scale:
+        """The same, if weights can be put in the inputs' own units. They cannot where a unit shows several inputs."""
+        return Scale.none(inputs) if self.permutations else self.input_scale(inputs)
 
     def stimuli(self, inputs: Any, count: int) -> np.ndarray:
         """The activities of `count` input units, from one pattern or a table. Named columns are taken by name."""

@@ -43,3 +43,7 @@ class Shape:
     def connections(self, flat: np.ndarray) -> list[np.ndarray]:
         """The same, with the rows of the units below alone."""
         return [matrix[..., :below, :] for matrix, below in zip(self.split(flat), self.sizes)]
+
+    def cue_rows(self, flat: np.ndarray) -> list[np.ndarray]:
+        """The same, with the rows of the control units alone."""
+        return [matrix[..., -1 - self.controls : -1, :] for matrix in self.split(flat)]

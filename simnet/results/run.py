@@ -64,6 +64,14 @@ class Run:
         return self.numbered(tables.ends(self.env, self.outcome))
 
     @cached_property
+    def accuracies(self) -> pd.DataFrame:
+        """Each task's mean accuracy as each phase ended, and their `average`, below a row for `chance`.
+
+        It is on the held-out patterns, if there are any.
+        """
+        return tables.accuracies(self.ends, tables.chance(self.env))
+
+    @cached_property
     def items(self) -> pd.DataFrame:
         """One row per replication, task, `item` (a pattern's row) and output `unit`, with its `output` and `target`."""
         cells = len(self.env.inputs[: self.env.measured]) * len(self.env.contexts) * self.env.n_outputs
@@ -197,7 +205,9 @@ class Run:
         self, inputs: Any = None, task: str | None = None, *, context: Sequence[str] | None = None
     ) -> np.ndarray:
         """See `Networks.outputs`. The inputs default to each network's own environment's."""
-        return np.concatenate([each.outputs(x, task, context=context) for each, x in self._asked(inputs)])
+        return np.concatenate(
+            [each.outputs(x, task, context=context) for each, x in self._asked(inputs)]
+        )
 
     def hidden(self, inputs: Any = None, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
         """See `Networks.hidden`. The inputs default to each network's own environment's."""

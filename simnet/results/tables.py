@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from curricula import Environment
+from curricula.coding import Scale
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.learning.criteria import criterion, meets, standing
 from simnet.learning.syllabus import watched
@@ -120,10 +121,12 @@ def items(env: Environment, networks: Networks, keys: np.ndarray) -> pd.DataFram
 def _items(env: Environment, networks: Networks) -> pd.DataFrame:
     parts = []
     for held_out in env.splits:
-        shown = networks.activity(env.split(held_out).stimuli[: env.measured], env.controls).outputs
-        for score in env.scores(held_out):
-            outputs = env.target_scale.values(shown[:, score.context, score.rows])[..., score.columns]
-            targets = env.target_scale.values(env.wanted(score.context, score.rows, held_out))[:, score.columns]
+        for score, answers in zip(env.scores(held_out), networks.answers(env, held_out)):
+            scale = Scale(*(each[score.columns] for each in env.target_scale))
+            outputs, targets = (
+                scale.values(answers),
+                scale.values(env.wanted(score.context, score.rows, held_out)[:, score.columns]),
+            )
             network, row, unit = np.indices(outputs.shape, np.int32).reshape(3, -1)
             labels = np.array(env.labels.get(score.name, range(outputs.shape[2]))).astype(str).astype(object)
             own = {"replication": network, "task": score.name, "held_out": held_out, "item": score.rows[row]}
@@ -174,6 +177,20 @@ def phases(env: Environment, outcome: Outcome, cohorts: Sequence[Cohort]) -> pd.
         ),
     }
     return pd.DataFrame(columns)
+
+
+def chance(env: Environment) -> pd.Series:
+    """Each score's accuracy under random answers."""
+    tasks = env.contexts if env.cued else [[task] for task in env.tasks]
+    return pd.Series([np.mean(list(map(env.chance, each))) for each in tasks], score_names(env), name="chance")
+
+
+def accuracies(ends: pd.DataFrame, chance: pd.Series) -> pd.DataFrame:
+    """(phase, task): the mean accuracy as each phase ended, held out if it can be, with a first row for `chance`."""
+    measure = "test_accuracy" if "test_accuracy" in ends and ends["test_accuracy"].notna().any() else "accuracy"
+    means = ends.groupby(["phase", ends["task"].astype(str)])[measure].mean().unstack()[chance.index]
+    table = pd.concat([chance.to_frame("chance").T, means]).rename_axis(index="phase", columns=measure)
+    return table.join(table.mean(axis=1).rename("average"), rsuffix="_of_tasks").rename_axis(columns=measure)
 
 
 def rates(cohort: Cohort) -> dict[int, str]:

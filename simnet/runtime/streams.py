@@ -7,7 +7,7 @@ import numpy as np
 from curricula import checks
 from simnet.runtime.compiling import entry, inner
 
-WEIGHTS, ORDER, REHEARSAL, NOISE, TASKS = range(5)
+WEIGHTS, ORDER, REHEARSAL, NOISE, TASKS, MEMORY, CUES = range(7)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 NOISE_STEP = 0x9E3779B9
@@ -105,6 +105,16 @@ def fill_epoch(
             out[place] = lesson
             count += np.uint32(1)
     return np.int64(count)  # type: ignore[return-value]
+
+
+@entry
+def fill_recalled(
+    key: np.uint64, trial: int, lessons: np.ndarray, choices: int, firsts: np.ndarray, out: np.ndarray
+) -> None:
+    """For each lesson from a network's `trial` on, the pattern of its memory that is rehearsed beside it."""
+    own = draw(key, MEMORY)
+    for i in range(len(lessons)):
+        out[i] = below(own, trial + i, choices) + (firsts[lessons[i]] if len(firsts) else 0)
 
 
 @entry

@@ -28,7 +28,7 @@ class Range(NamedTuple):
 
 SHARE = Range(0, 1, 1)
 _RANGES = {
-    Range(0, 1): "aae mae accuracy concentration r2 ct1 ct2 sd selectivity specialisation momentum variance",
+    Range(0, 1): "aae mae accuracy concentration r2 ct1 ct2 sd selectivity specialisation momentum variance average",
     Range(0): "sse conflict total mie vh loss mean epochs presentations rate noise lead dimensionality",
     Range(0, step=1): "mistaken peak capacity predicted units connections",
     Range(-1, 1): "cosine rsa",

@@ -10,6 +10,7 @@ import pandas as pd
 from curricula import InputError
 from simnet import Networks
 from simnet import load as load_networks
+from simnet.results import tables
 from studies.analysis.folder import Folder, matching
 
 
@@ -29,17 +30,28 @@ class Results(Folder):
 
         return paired_comparisons(self.values("sse"), self.factors)
 
+    def _condition(self, levels: dict[str, Any]) -> int:
+        self.check_levels(levels)
+        if len(chosen := np.flatnonzero(matching(self.factors.assign(condition=self.factors.index), levels))) != 1:
+            raise InputError(f"{len(chosen)} conditions have the levels {levels}: name one by {list(self.factors)}")
+        return int(chosen[0])
+
+    def accuracies(self, **levels: Any) -> pd.DataFrame:
+        """As `Run.accuracies`, for the one condition that has these levels."""
+        own = {"condition": self._condition(levels)}
+        ends, chance = (table[matching(table, own)] for table in map(self.raw, ("task_ends", "chance")))
+        counted = self.values("sse", where=own)["replication"]
+        return tables.accuracies(ends[ends["replication"].isin(counted)], chance.set_index("task")["chance"])
+
     def trained(self, **levels: Any) -> Networks:
         """The networks of the one condition that has these levels, if the study has `keep_networks = true`."""
-        self.check_levels(levels)
-        if len(chosen := np.flatnonzero(matching(self.factors, levels))) != 1:
-            raise InputError(f"{len(chosen)} conditions have the levels {levels}: name one by {list(self.factors)}")
+        chosen = self._condition(levels)
         self._check_unchanged()
-        if f"networks/{chosen[0]}.npz" not in self.provenance.get("checksums", ()):
+        if f"networks/{chosen}.npz" not in self.provenance.get("checksums", ()):
             raise InputError(
                 "these networks were not kept: set keep_networks = true, and run the study into a new folder"
             )
-        return load_networks(self.folder / "networks" / f"{chosen[0]}.npz")
+        return load_networks(self.folder / "networks" / f"{chosen}.npz")
 
     def summary(self, measure: str = "sse") -> pd.DataFrame:
         """Per condition: the mean with its 95% interval, the median, the teaching, and the networks that failed."""

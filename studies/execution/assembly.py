@@ -72,6 +72,7 @@ def assemble(store: Store, final: str, exports: Exports) -> list[str]:
         found[name]["excluded"] = pd.MultiIndex.from_frame(found[name][["condition", "replication"]]).isin(excluded)
     if not study.evolves:
         found |= {name: each.table() for name, each in curves.items()} | _wirings(study)
+        found["chance"] = _chance(study)
     found |= _choices(study)
     found["conditions"] = study.factors.assign(world=[each.world for each in study.conditions])
     for stale in store.folder.glob("tables/*.parquet"):
@@ -273,6 +274,13 @@ def _choices(study: Study) -> dict[str, pd.DataFrame]:
         rates += [{"phase": phase, "rates": text, **own} for phase, text in tables.rates(each.job.cohort).items()]
     scaling = pd.concat(scalings.values(), ignore_index=True)
     return {"learning": pd.DataFrame(rates)} | ({"scaling": scaling} if len(scaling) else {})
+
+
+def _chance(study: Study) -> pd.DataFrame:
+    """Each task's accuracy under random answers."""
+    known = {env: tables.chance(env) for env in {each.env for each in study.conditions}}
+    rows = [(index, *row) for index, each in enumerate(study.conditions) for row in known[each.env].items()]
+    return pd.DataFrame(rows, columns=["condition", "task", "chance"])
 
 
 def _wirings(study: Study) -> dict[str, pd.DataFrame]:

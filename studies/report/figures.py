@@ -45,6 +45,12 @@ def defaults(results: Results) -> list[schema.Figure]:
         shown = {"lines": "task", "panels": panels} if len(factors) <= 12 else {"panels": named}
         figures.append({"kind": "curves", "title": held, "measures": measure, **shown})
     figures.append({"kind": "spread", "title": "The spread of final errors"})
+    if (
+        "chance" in results.names
+        and results.raw("phases")["phase"].max() > 2
+        and results.raw("chance")["chance"].notna().all()
+    ):
+        figures.append({"kind": "accuracies", "title": "Each task's accuracy after each phase"})
     if "distances" in results.names:
         figures += [
             {"kind": kind, "title": "Hidden representations"} for kind in ("distances", "scaling", "dendrogram")
@@ -63,6 +69,7 @@ _CAPTIONS = {
     "spread": "Dots are networks, the bar is the middle half, and the diamond is the mean with its 95% interval.",
     "examples": "Over all tasks: SSE and mistaken outputs are summed, an MAE is the largest, and the rest are means.",
     "line": "Means with 95% intervals.",
+    "accuracies": "Means. Phase 0 is before learning, and the top row is the accuracy of random answers.",
     "distances": "Euclidean distances in the hidden layer, averaged over the first ten networks.",
     "scaling": "Classical multidimensional scaling of hidden distances, averaged over the first ten networks.",
     "dendrogram": "Average linkage of hidden distances, averaged over the first ten networks.",
@@ -84,6 +91,7 @@ def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
         "spread": outcomes.spread,
         "line": outcomes.line,
         "heatmap": maps.heatmap,
+        "accuracies": maps.accuracies,
         "agreement": maps.agreement,
         "prediction": outcomes.predictors,
         "front": outcomes.front,

@@ -8,6 +8,7 @@ from matplotlib import colors, ticker
 from matplotlib.figure import Figure
 
 from studies.analysis import prediction, statistics
+from studies.analysis.folder import NotRun, matching
 from studies.analysis.results import Results
 from studies.report import canvas
 from studies.report.sections import text
@@ -69,6 +70,30 @@ def heatmap(results: Results, spec: schema.Figure) -> Figure:
         axes.set(xlabel=canvas.name(x) * place.is_last_row(), ylabel=canvas.name(y) * place.is_first_col())
         canvas.entitle(axes, title)
     figure.colorbar(mesh, ax=panels, label=label, format=ticker.StrMethodFormatter("{x:g}"), aspect=30)
+    return figure
+
+
+def accuracies(results: Results, spec: schema.Figure) -> Figure:
+    """Each task's accuracy after each phase, in percent, below a row for chance."""
+    run = results.factors.assign(condition=results.factors.index).loc[results.values("sse")["condition"].unique()]
+    run = run[matching(run, spec.where)]
+    parts = canvas.split(
+        run,
+        [*spec.panels, *(name for name in results.factors if name not in spec.panels and run[name].nunique() > 1)],
+        12,
+    )
+    figure, panels = canvas.panels(len(parts), across=min(len(parts), 3))
+    for axes, (title, part) in zip(panels, parts):
+        table = 100 * results.accuracies(condition=int(part["condition"].iloc[0])).rename(index=str)
+        if table.isna().all(axis=None):
+            raise NotRun("no task has classes or 0/1 targets")
+        mesh, place = _heat(axes, table[::-1], vmin=0, vmax=100, cmap="viridis"), axes.get_subplotspec()
+        axes.axhline(len(table) - 1, color="white", linewidth=2)
+        axes.axvline(table.shape[1] - 1, color="white", linewidth=2)
+        axes.tick_params(axis="x", rotation=45)
+        axes.set_ylabel("after phase" * place.is_first_col())
+        canvas.entitle(axes, title)
+    figure.colorbar(mesh, ax=panels, label=f"{canvas.name(str(table.columns.name))}, %", aspect=30)
     return figure
 
 

@@ -84,16 +84,31 @@ def environment(table: Any) -> curricula.Environment:
     if "name" in table:
         part = ENVIRONMENTS[table["name"]]
         if "rng" in _parameters(part.function):
-            options = _call(functools.wraps(part.function)(lambda rng, **given: given), table, "name", rng=None)
+            options = _options(part.function, table, "rng", taken="name")
             with blaming(part.function) if not part.built_in else contextlib.nullcontext():
                 return curricula.Drawn(part, **options).environment
-        made = _call(functools.wraps(part.function)(lambda **options: part(**options)), table, "name")
+        made = part(**_options(part.function, table, taken="name"))
         with blaming(part.function):
             checks.kinds("simnet.plugins.environment", result=(made, curricula.Environment | curricula.Drawn))
         return as_environment(made)
     if not table:
         raise InputError('give a built-in name, such as name = "what-where", or a file with its inputs and tasks')
-    return _call(curricula.read_patterns, table, "file", "name", source=table.get("file"))
+    read = _call(curricula.read_patterns, table, "file", "name", "split", "permute", source=table.get("file"))
+    if "split" in table and "permute" in table:
+        raise InputError("give split or permute, not both")
+    if "split" in table:
+        with within("split"):
+            return curricula.Drawn(
+                curricula.split, labelled=read, **_options(curricula.split, table["split"], "labelled", "rng")
+            ).environment
+    with within("permute"):
+        return _call(curricula.Permuted, table["permute"], labelled=read) if "permute" in table else read
+
+
+def _options(function: Callable[..., Any], table: Any, *others: str, taken: str = "") -> dict[str, Any]:
+    """A table's checked keys, for a function that is called later, with some `others`."""
+    keep = functools.wraps(function)(lambda **given: {key: given[key] for key in given if key not in others})
+    return _call(keep, table, *taken.split(), **dict.fromkeys(others))
 
 
 def architecture(table: Any) -> BaseArchitecture:

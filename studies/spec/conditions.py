@@ -194,8 +194,10 @@ class _Builder:
 
     def check(self, env: Environment, cohort: Cohort) -> None:
         with within("architecture"):
-            if (seen := (env, cohort.full, cohort.rule.clip, cohort.rule.init)) not in self.wired:
-                cohort.model(env).initial(np.zeros(1, np.uint64), cohort.rule.initialiser)
+            if (
+                seen := (env, cohort.full, cohort.rule.clip, (cohort.rule.init, cohort.rule.cueing and cohort.rule))
+            ) not in self.wired:
+                replace(cohort, keys=np.zeros(1, np.uint64)).initial_weights(env)
                 if cohort.full.dense:
                     cohort.full.dense.wiring(env)
                 self.wired.add(seen)

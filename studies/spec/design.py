@@ -99,6 +99,8 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
         for where, changes in cells:
             if all(name in where.get(factor, [name]) for factor, (name, _) in zip(factors, levels)):
                 settings = merged(settings, changes)
+        if checks.flag("leave_out in cells", settings.get("leave_out", False)):
+            continue
         sweeps = dict(_sweeps(settings, ()))
         unswept -= set(map(_name, sweeps))
         _check_count(len(result) + math.prod(map(len, sweeps.values())))
@@ -110,6 +112,8 @@ def conditions(document: dict[str, Any]) -> list[tuple[Labels, dict[str, Any]]]:
                 chosen = replaced(chosen, path, value)
             labels = zip(columns, map(_label, sweeps, sweeps.values(), values), sweeps.items())
             result.append((named | {name: label for name, label, each in labels if not _by_layer(*each)}, chosen))
+    if not result:
+        raise InputError("cells leave out every condition")
     if unswept:
         raise InputError(f"{min(unswept)} is swept, but every level of a factor has its own")
     return result
@@ -172,7 +176,14 @@ def cells_of(document: dict[str, Any], factors: dict[str, Any]) -> list[tuple[di
                 checks.one_of(factor, str(each), known) for each in (given if isinstance(given, list) else [given])
             ]
         cells.append(
-            (where, {checks.one_of("key in cells", key, SETTINGS): cell[key] for key in cell if key != "where"})
+            (
+                where,
+                {
+                    checks.one_of("key in cells", key, (*SETTINGS, "leave_out")): cell[key]
+                    for key in cell
+                    if key != "where"
+                },
+            )
         )
     return cells
 

@@ -25,6 +25,7 @@ FIGURES = {
     "wiring": "where panels",
     "error-signal": "",
     "projections": "where lines panels",
+    "accuracies": "where panels",
     "distances": "phase where panels",
     "scaling": "phase where panels",
     "dendrogram": "phase where panels",

@@ -84,7 +84,7 @@ def test_shorthands():
         (lambda: Environment(np.eye(2), {"a": [0, 1]}, test=Environment(np.eye(3), {"a": [0, 1, 1]})), "n_inputs"),
         (lambda: curricula.dimensions(7, 7, 2), "max_arity"),
         (lambda: Phase("a", -1), "epochs"),
-        (lambda: Phase({"a": 0.7, "b": 0.3}), "would be ignored"),
+        (lambda: Phase("c", rehearse={"a": 0.7, "b": 0.3}), "would be ignored"),
         (lambda: curricula.sequential({"a", "b"}, 1), "in the order"),
         (lambda: Environment(np.eye(5), {"y": np.array([1, 2, 3, 5, 6])}), "classes or quantities"),
         (lambda: Environment(np.ones(9000), {"y": np.arange(9000).astype(str)}), "too many labels"),

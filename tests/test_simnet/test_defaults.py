@@ -95,7 +95,7 @@ def test_weights_are_for_inputs_in_their_own_units_and_held_out_patterns_take_th
 
 def test_networks_that_learn_nothing_are_counted(retina):
     # A constant answer leaves 81 × 9 outputs × 0.8² × (1/9 × 8/9) / 2 on each task.
-    assert NET.output.constant_sse(retina) == pytest.approx([23.04, 23.04])
+    assert NET.output.constant_sse(retina, "margin") == pytest.approx([23.04, 23.04])
     stuck = simnet.train(retina, simnet.nonmodular(300), [Phase(None, 20)], rule=Backprop(0.8), replications=3)
     assert stuck.final["at_chance"].all() and "3 at chance" in repr(stuck)
     forgetful = simnet.train(retina, NET, curricula.forgetting(["what", "where"], [1, 30]), replications=3)

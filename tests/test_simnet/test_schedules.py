@@ -22,7 +22,7 @@ ENGINES = [
 def replay(run, k):
     """The twin's weights and responses, on the trials that the run says that it showed."""
     env, net, model = run.environment(k), twin.net_of(run), run.networks.model
-    weights = model.shape.split(run.cohort.initial_weights(model)[k].astype(float))
+    weights = model.shape.split(run.cohort.initial_weights(run.env)[k].astype(float))
     velocity, responses, last = [0 * each for each in weights], [], None
     for number, phase in enumerate(run.curriculum, 1):
         rule, log = run.rule.during(phase), run.trials.query("replication == @k and phase == @number")

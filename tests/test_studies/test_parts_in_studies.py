@@ -108,11 +108,16 @@ def test_a_built_in_study_is_copied_with_its_plug_in_and_resumes_without_naming_
 
 def test_schedules_cells_and_a_log_in_a_study_file(tmp_path, retina):
     (tmp_path / "log.csv").write_text("who,task,item\n1,what,5\n2,where,6\n2,what,80\n")
-    plan = [{"tasks": {"what": [1, 3], "where": 1}, "trials": 100}, {"order": {"file": "log.csv", "rows": {"who": 2}}, "epochs": 10}]
+    plan = [
+        {"tasks": {"what": [1, 3], "where": 1}, "trials": 100},
+        {"order": {"file": "log.csv", "rows": {"who": 2}}, "epochs": 10},
+    ]
     cells = [{"where": {"architecture": "split"}, "learning": {"rate": 0.1}}]
     figures = [{"kind": kind, "title": kind} for kind in ("curves", "distances", "scaling", "dendrogram")]
     asked = {"names": ["rsa"], "distances": True}
-    path = processes.write(tmp_path, study(curricula={"c": plan}, record_trials=30, cells=cells, figures=figures, diagnostics=asked))
+    path = processes.write(
+        tmp_path, study(curricula={"c": plan}, record_trials=30, cells=cells, figures=figures, diagnostics=asked)
+    )
     results = studies.run(path, tmp_path / "out")
     own = studies.read(path).conditions[-1].train()
     assert own.rule.rate == 0.1 and own.curriculum.phases[0].mixture == (0.75, 0.25)
@@ -121,11 +126,13 @@ def test_schedules_cells_and_a_log_in_a_study_file(tmp_path, retina):
     assert curve["presentations"].tolist() == means.index.tolist() == [0, 30, 60, 90, 100, 120]
     np.testing.assert_allclose(curve["mean"], means, rtol=1e-6)
     kept = results.table("distances").query("condition == 3 and phase == 2 and replication == 1")
-    np.testing.assert_allclose(kept["distance"], simnet.diagnostics.distances(own.hidden()[1])[np.triu_indices(81, 1)], atol=1e-5)
+    np.testing.assert_allclose(
+        kept["distance"], simnet.diagnostics.distances(own.hidden()[1])[np.triu_indices(81, 1)], atol=1e-5
+    )
     assert "Not drawn" not in (tmp_path / "out" / "report.html").read_text("utf-8")
     (tmp_path / "log.csv").unlink()
     assert studies.run(tmp_path / "out", tmp_path / "out").provenance["trained"] == 0
-    with pytest.raises(InputError, match="cells.0.learning.rate"):
+    with pytest.raises(InputError, match=r"cells\.0\.learning\.rate"):
         studies.read(tmp_path / "out", set={"learning.rate": 0.2})
 
 

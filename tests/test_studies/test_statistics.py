@@ -173,7 +173,9 @@ def test_trends_are_judged_within_replications(means, rises, peaks):
 
 
 def test_a_flat_course_seldom_shows_a_trend_or_a_peak():
-    samples = [pd.DataFrame(each).rename_axis(columns="x") for each in np.random.default_rng(0).exponential(size=(300, 20, 7))]
+    samples = [
+        pd.DataFrame(each).rename_axis(columns="x") for each in np.random.default_rng(0).exponential(size=(300, 20, 7))
+    ]
     assert np.mean([trends.slope(each, 1)[0] is True for each in samples]) < 0.05
     assert np.mean([trends.peak(each, 1)[0] is True for each in samples]) < 0.05
 
@@ -181,5 +183,7 @@ def test_a_flat_course_seldom_shows_a_trend_or_a_peak():
 def test_a_published_standard_error_is_judged_by_welchs_test():
     values, table = np.random.default_rng(0).normal(size=12), schema.Table(title="t", standard_errors=True)
     for end in verdicts.agreeing(table, values, 20, np.array([0.1])):
-        theirs = stats.ttest_ind_from_stats(values.mean(), values.std(ddof=1), 12, end, 0.1 * 20**0.5, 20, equal_var=False)
+        theirs = stats.ttest_ind_from_stats(
+            values.mean(), values.std(ddof=1), 12, end, 0.1 * 20**0.5, 20, equal_var=False
+        )
         assert theirs.pvalue == pytest.approx(0.05)

@@ -197,7 +197,7 @@ def test_exclusion_takes_the_networks_that_share_initial_weights():
         ({"claims": [{"text": "c", "at_most": 1, "margin": 2}]}, "margin needs"),
         ({"claims": [{"text": "c", "measure": "test_sse", "at_most": 1}]}, "unknown measure 'test_sse'"),
         ({"tables": [{"title": "t", "measures": "SSE"}]}, "did you mean 'sse'"),
-        ({"curricula": {"c": [{"tasks": {"what": 0.7, "where": 0.3}}]}}, "would be ignored"),
+        ({"curricula": {"c": {"forgetting": {"what": 0.7, "where": 0.3}, "epochs": 5}}}, "would be ignored"),
         ({"figures": [{"kind": "curves", "title": "t", "under": 1}]}, "takes no under"),
         ({"figures": [{"kind": "heatmap", "title": "t", "x": "rate"}]}, "needs y"),
         ({"figures": [{"kind": "curve", "title": "t"}]}, "did you mean 'curves'"),

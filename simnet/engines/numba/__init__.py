@@ -1,5 +1,7 @@
 """Many small dense networks at once, in vector lanes and threads."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -7,12 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from curricula import Environment
+from simnet.engines import costs
 from simnet.engines.numba import kernels
 from simnet.engines.numba.driver import drive
 from simnet.engines.numba.layout import MOST_STEPS, Layout, padded
 from simnet.engines.numba.lessons import lessons
 from simnet.engines.numba.orders import STRETCH
 from simnet.engines.numba.packing import Packing, arrangement, formula_of
+from simnet.engines.numba.pauses import Pauses
 from simnet.engines.numba.tables import LANE, Machine, Plan, Results, Scratch
 from simnet.learning.cohort import Cohort, Outcome, Trials
 from simnet.learning.syllabus import Syllabus
@@ -21,6 +25,11 @@ from simnet.runtime import threads
 
 _SHARES = 8
 """Each thread takes about this many shares of the networks, so that none is left waiting long at the end."""
+_MOST_DRAWN, _DRAWN_BYTES = 64, 2**26
+_WORK = 200_000_000
+"""The most weights × patterns for one call of a kernel."""
+_MATRIX_FISHER = 20_000
+"""From so many weights, the Fisher information is found faster by matrix products."""
 
 
 def refusal(cohort: Cohort, device: str | None) -> str | None:
@@ -36,21 +45,38 @@ def refusal(cohort: Cohort, device: str | None) -> str | None:
 
 def batch_key(env: Environment, cohort: Cohort) -> Hashable:
     """Cohorts of one model for which this is equal share a kernel."""
-    return arrangement(env, cohort), formula_of(cohort), cohort.rule.contexts, bool(cohort.record_trials)
+    return (
+        arrangement(env, cohort),
+        formula_of(cohort),
+        cohort.rehearsal,
+        cohort.rule.contexts,
+        bool(cohort.record_trials),
+    )
 
 
-def draw_key(env: Environment) -> Hashable:
+def draw_key(env: Environment, cohort: Cohort) -> Hashable:
     """Draws of one environment for which this is equal can train side by side."""
     parts = [env.split(held_out) for held_out in env.splits]
     return b"".join(mask.tobytes() for part in parts for mask in (part.scored, *part.items.values()))
+
+
+def draws_at_once(env: Environment, cohort: Cohort, device: str | None) -> int:
+    """The most networks in environments of their own that one call should take."""
+    return min(
+        _MOST_DRAWN,
+        _DRAWN_BYTES // (costs.bytes_per_draw(env) + 12 * sum(env.split(each).inputs.size for each in env.splits)),
+    )
 
 
 def seconds_per_network(env: Environment, cohort: Cohort) -> float:
     """On one core of a current processor, if every phase runs to its cap."""
     phases = zip(cohort.curriculum, cohort.most_epochs(env))
     checked = sum(epochs for phase, epochs in phases if phase.has_criterion or phase.adaptive)
-    probes = sum(len(env.split(held_out).inputs[: env.measured]) for held_out in env.splits) * len(env.contexts)
-    passes = cohort.rough_trials(env) + 0.4 * max(cohort.most_records(env), checked) * probes
+    scores = (score for held_out in env.splits for score in env.scores(held_out))
+    probes = sum({(score.context, score.rows.tobytes()): len(score.rows) for score in scores}.values())
+    passes = (
+        cohort.rough_trials(env) * (1 + bool(cohort.rehearsal)) + 0.4 * max(cohort.most_records(env), checked) * probes
+    )
     return (4e-4 if env.source else 2e-5) + passes * arrangement(env, cohort).cycles / 3e9
 
 
@@ -65,12 +91,12 @@ def train(
     """Cohorts with one `batch_key`, side by side. Or one cohort, with `draws` of one `draw_key` for its networks."""
     packing = Packing(env, cohorts, workers, draws)
     layout, plan, count = packing.layout, packing.plan, len(packing.plan.networks)
-    room = layout.networks * (max(STRETCH, layout.design.batch) + 1) * bool(plan.stages["sluggish"].any())
+    room = layout.networks * (max(STRETCH, layout.design.slots) + 1) * bool(plan.stages["sluggish"].any())
     shown = lessons(draws or [env], packing.views, layout, cohorts[0].rule.targets, room * workers)
     plan.networks["lessons"] = np.arange(count) * (shown.nothing // count) if draws else 0
     machine, rooms = _machine(layout, plan), [shown.nothing + 1 + room * worker for worker in range(workers)]
     results = Results(
-        np.concatenate([cohort.initial_weights(cohort.model(env)) for cohort in cohorts]),
+        np.concatenate([cohort.initial_weights(env) for cohort in cohorts]),
         np.zeros(count, bool),
         np.zeros(count, np.int64),
         np.empty((packing.n_records, 2)),
@@ -82,13 +108,18 @@ def train(
     )
     share = padded(-(-count // (workers * _SHARES)), layout.networks) if workers > 1 else count
 
+    pauses = functools.cache(lambda: Pauses(packing, machine))
+
     def work(start: int) -> None:
         scratch = _scratch(layout, machine, plan, len(shown.scores), rooms.pop())
-        drive(machine, shown, plan, results, scratch, start, min(start + share, count), threads.stop_flag())
+        end = min(start + share, count)
+        while (start := drive(machine, shown, plan, results, scratch, start, end, threads.stop_flag())) >= 0:
+            scratch = pauses().serve(scratch)
         rooms.append(scratch.own)
 
     tick = (lambda: progress(int(np.count_nonzero(results.counts)))) if progress else None
-    threads.in_parallel(work, range(0, count, share), workers, tick)
+    with threads.serial_libraries if layout.design.rehearses or machine.fisher else contextlib.nullcontext():
+        threads.in_parallel(work, range(0, count, share), workers, tick)
     outcome = _outcome(plan.networks, results, any(cohort.record_trials for cohort in cohorts))
     if not layout.design.logged:
         return outcome
@@ -100,16 +131,23 @@ def train(
 def _machine(layout: Layout, plan: Plan) -> Machine:
     design, shape, update = layout.design, layout.shape, layout.design.update
     fisher = "fisher" in layout.planes
+    in_place = shape.size < _MATRIX_FISHER and not design.permuted
     remedied = plan.stages["remedied"][plan.stages["epochs"] > 0]
-    needed = {"learn": remedied.any(), "learn_plainly": not remedied.all(), "measure": True, "inspect": fisher}
+    needed = {
+        "learn": remedied.any(),
+        "learn_plainly": not remedied.all(),
+        "measure": True,
+        "inspect": fisher and in_place,
+    }
     needed |= {name: bool(update and getattr(update, name).results) for name in ("start", "end_of_phase")}
     sparse = (layout.table_size, math.prod(shape.blocks[0])) if design.sparse else (0, 0)
     boundaries = [0, *(stop for _, stop in design.groups)] if design.output.grouped else []
     return Machine(
         **{name: kernels.address(name, design) if used else 0 for name, used in needed.items()},  # type: ignore[arg-type]
         networks=layout.networks,
-        batch=design.batch,
-        stride=max(1, min(MOST_STEPS, 50_000_000 // shape.size)),
+        batch=design.slots,
+        own_slots=design.batch,
+        stride=max(1, min(MOST_STEPS, _WORK // shape.size)),
         places=layout.places,
         optimiser_planes=np.array([*map(layout.plane, update.optimiser_state if update else ["velocity"])], np.int64),
         fisher=layout.plane("fisher") if fisher else 0,
@@ -141,12 +179,22 @@ def _scratch(layout: Layout, machine: Machine, plan: Plan, scores: int, own: int
         np.zeros((layout.networks, int((entries * (1 + (tasks > 0)) + tasks + stages["batch"]).max())), np.int32),
         np.zeros((layout.networks + 1, max(STRETCH, MOST_STEPS) + machine.batch), np.int32),
         own,
+        _nothing(layout),
+        np.zeros((layout.networks, 0), np.int32),
         np.zeros(1 + layout.networks, np.int32),
         np.zeros((int((stages["end_quota"] - stages["first_quota"]).max()), 2), np.int64),
         np.zeros((layout.networks, scores, len(MEASURES))),
         np.zeros(layout.shape.size * fisher),
         np.zeros((3, max(sizes[1:-1]) * fisher, sizes[-1])),
     )
+
+
+def _nothing(layout: Layout) -> np.ndarray:
+    """A memory of the one pattern that teaches nothing."""
+    row = np.zeros((1, layout.memory_stride), np.float32)
+    row[0, : 2 * layout.bound_stride] = np.repeat([-np.inf, np.inf], layout.bound_stride)
+    row[0, 2 * layout.bound_stride + layout.shape.controls :][: int(layout.design.weighted)] = 1
+    return row
 
 
 def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from simnet.engines.numba import changes
-from simnet.engines.numba.layout import LEFT, Layer, padded
+from simnet.engines.numba.layout import COOLING, LEFT, MEMORY_WEIGHT, OWN_WEIGHT, Layer, padded
 from simnet.engines.numba.learning import Arguments, frame_at, gather
 from simnet.engines.numba.passes import Frame, Passes, Rows, Tile
 from simnet.engines.numba.pcgrad import project
@@ -31,24 +31,31 @@ _WORDS = 2
 
 def from_batches(passes: Passes, given: Arguments) -> None:
     """A lane whose batch is short is shown lessons that teach nothing, and divides by its own count."""
-    layout, builder, batch, frames = passes.layout, passes.builder, passes.design.batch, passes.layout.frames
-    for number in loop(builder, (given.steps + (batch - 1)) // batch):
-        start = number * batch
-        slots = (given.steps - start).at_most(batch)
+    layout, builder, design, frames = passes.layout, passes.builder, passes.design, passes.layout.frames
+    for number in loop(builder, (given.steps + (design.slots - 1)) // design.slots):
+        start = number * design.slots
+        slots = (given.steps - start).at_most(design.batch)
         left = passes.lanes(LEFT) - integers(builder, start).to_floats()
         count = left.at_most(passes.setting("batch")).at_least(1.0)
         changes.count_step(passes)
         for layer in layout.layers[1:]:
             _transpose(passes, layer)
         parts = (slots + (frames - 1)) // frames
-        for at in loop(builder, parts if batch > frames else 1):
-            part = Part(passes, start, at * frames, (slots - at * frames).at_most(frames))
-            for i in loop(builder, part.patterns):
-                gather(passes, given, given.shown(layout, start + part.first + i), part.frame(i))
-            part.forward(-1.0 / count)
-            part.backward()
-            for last in either(parts, at + 1) if batch > frames else [True]:
-                part.sum_gradients(update=last)
+        total = parts * (given.cursors.integer(layout.networks) + 1) if design.rehearses else parts
+        for at in loop(builder, total if "gradient" in layout.planes else 1):
+            section = at // parts if design.rehearses else 0  # 1 for the patterns from memory
+            first = (at - section * parts) * frames if design.rehearses else at * frames
+            part = Part(passes, start + section * design.batch, first, (slots - first).at_most(frames))
+            part.learn(given, section, -1.0 / count)
+            if design.project is not None:
+                part.sum_gradients(
+                    False, layout.plane("gradient") + section * (layout.plane("reference") - layout.plane("gradient"))
+                )
+                continue
+            for last in either(total, at + 1) if "gradient" in layout.planes else [True]:
+                part.sum_gradients(last, layout.plane("gradient") if "gradient" in layout.planes else 0)
+        if design.project is not None:
+            changes.projected_step(passes)
         passes.advance_noise(count)
 
 
@@ -118,19 +125,34 @@ class Part:
         for frame in self.frames():
             yield from ((frame, span, space[room + frame.shift + span]) for span in tile.spans(0))
 
-    def forward(self, scale: Vector) -> None:
-        """Leave the activities, and the outputs' deltas times `scale`."""
+    def learn(self, given: Arguments, section: Offset, scale: Vector) -> None:
+        """Leave all the activities, and the deltas times `scale`."""
+        passes, cooling = self.passes, None
+        for own in either(section, 0) if isinstance(section, Index) else [True]:
+            for frame in self.frames():
+                gather(passes, (given.located if own else given.recalled)(self.layout, frame.slot), frame)
+        if isinstance(section, Index):
+            scale = scale * passes.lanes(section * (MEMORY_WEIGHT - OWN_WEIGHT) + OWN_WEIGHT)
+            cooling = integers(self.builder, section).to_floats().if_above(0.0, passes.lanes(COOLING), 1.0)
+        for frame, outputs in self.forward(True, cooling):
+            passes.compare(frame, outputs, scale)
+            if passes.design.projected:
+                project(passes, frame)
+        self.backward()
+
+    def forward(
+        self, learning: bool, cooling: Vector | None = None
+    ) -> Iterator[tuple[Frame, Iterator[tuple[Offset, Vector]]]]:
+        """Work out the activities, and hand on each pattern's outputs, whose net input is multiplied by `cooling`."""
         passes, top = self.passes, self.layout.layers[-1]
         for layer in self.layout.layers:
             if passes.design.skipping[layer.index]:
                 self._mark(layer)
             for frame, span, net in self._products(layer, passes.rows(layer), self.layout.activity[layer.index]):
-                passes.activate(layer, frame, span, net, learning=True)
+                passes.activate(layer, frame, span, net * cooling if cooling and layer is top else net, learning)
         for frame in self.frames():
             stored = ((span, self.space[passes.activity(-1, frame) + span]) for span in passes.each_vector(top))
-            passes.compare(frame, passes.softmax(frame) if passes.design.output.grouped else stored, scale)
-            if passes.design.projected:
-                project(passes, frame)
+            yield frame, passes.softmax(frame) if passes.design.output.grouped else stored
 
     def _mark(self, layer: Layer) -> None:
         """Note which units below a layer are not 0: for each frame, and for each unit."""
@@ -157,10 +179,9 @@ class Part:
             for frame, span, message in self._products(copy, [rows._replace(on=on)], self.layout.delta[index - 1]):
                 self.space[passes.deltas(frame)[index - 1] + span] = message * passes.slope(index - 1, frame, span)
 
-    def sum_gradients(self, update: bool) -> None:
-        """Add to the sums of the batch's earlier parts. Then `update` the weights, or else keep the sums."""
+    def sum_gradients(self, update: bool, kept: Offset) -> None:
+        """Add to the earlier parts' sums, if a plane has `kept` any. Then `update` the weights, or keep the sums."""
         passes, space = self.passes, self.space
-        kept = self.layout.plane("gradient") if "gradient" in self.layout.planes else 0
         for layer in self.layout.layers:
             assert passes.update
             step = changes.Step(passes, layer, passes.update.step)
@@ -172,7 +193,7 @@ class Part:
                         if kept:
                             space[place + kept] = passes.zero if update else total
 
-    def _gradients(self, tile: Tile, rows: Rows, kept: int) -> Iterator[tuple[Offset, Vector]]:
+    def _gradients(self, tile: Tile, rows: Rows, kept: Offset) -> Iterator[tuple[Offset, Vector]]:
         passes, space = self.passes, self.space
         size = passes.design.registers.at_once(tile.width, max(1, rows.length)) if rows.on is None else 1
         for block, count in blocks(self.builder, rows.length, size):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from simnet.engines.numba.layout import CHOSEN, STEP, Layer
 from simnet.engines.numba.passes import Change, Frame, Passes, Tile
-from simnet.engines.numba.vector import WIDTH, Offset, Vector, constant, loop
+from simnet.engines.numba.vector import WIDTH, Offset, Register, Vector, constant, fold, loop
 from simnet.formulas import Formula
 from simnet.learning.optimisers import FLOOR
 
@@ -94,6 +94,25 @@ def each_weight(passes: Passes, layer: Layer) -> Iterator[Offset]:
     for tile in passes.tiles(layer):
         for row in loop(passes.builder, layer.rows - passes.design.still_biases[layer.index]):
             yield from (tile.weight(row, vector) for vector in range(tile.width))
+
+
+def projected_step(passes: Passes) -> None:
+    """Update from the batch's gradient, plus the multiple of the memory's that the design's formula gives."""
+    assert passes.update and passes.design.project is not None
+    layout, space, dots = passes.layout, passes.space, {name: Register(passes.zero) for name in ("dot", "norm")}
+    own, other = layout.plane("gradient"), layout.plane("reference")
+    for layer in layout.layers:
+        for place in each_weight(passes, layer):
+            reference = space[place + other] * space[place + layer.mask] if layer.mask else space[place + other]
+            for total, plane in zip(dots.values(), (own, other)):
+                total.set(reference.fma(space[place + plane], total.get()))
+    sums = {name: fold([total.get()] * layout.units, layout.networks) for name, total in dots.items()}
+    multiple = sums["norm"].if_above(0.0, Formula.of({"multiple": passes.design.project})(passes.ops, **sums), 0.0)
+    for layer in layout.layers:
+        step = Step(passes, layer, passes.update.step)
+        for place in each_weight(passes, layer):
+            step(place, gradient=space[place + other].fma(multiple, space[place + own]))
+            space[place + own] = space[place + other] = passes.zero
 
 
 def hook(passes: Passes, moment: str) -> None:

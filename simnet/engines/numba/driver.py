@@ -7,8 +7,8 @@ import numpy as np
 from simnet.engines.numba import orders
 from simnet.engines.numba.fisher import store_fisher
 from simnet.engines.numba.kernels import call
-from simnet.engines.numba.layout import CHOSEN, LEFT, SCALE, SETTINGS, STEP
-from simnet.engines.numba.tables import Lessons, Machine, Plan, Results, Scratch
+from simnet.engines.numba.layout import CHOSEN, COOLING, LEFT, MEMORY_WEIGHT, OWN_WEIGHT, SCALE, SETTINGS, STEP
+from simnet.engines.numba.tables import RUNNING, SERVED, WAITING, Lessons, Machine, Plan, Results, Scratch
 from simnet.engines.numba.vector import WIDTH
 from simnet.learning.cohort import DIVERGED
 from simnet.learning.criteria import meets
@@ -28,10 +28,21 @@ def drive(
     waiting: int,
     end: int,
     stop: np.ndarray,
-) -> None:
-    """Train the networks from `waiting` to `end`, or return early once `stop` is set."""
+) -> int:
+    """Train the networks from `waiting` to `end`, and return -1, early if `stop` is set.
+
+    If a lane needs Python, return the next network to be admitted, with which a later call goes on.
+    """
     lanes, row = scratch.lanes, scratch.order.shape[1]
-    arrays = (scratch.space, lessons.inputs, lessons.rows, lessons.patterns, scratch.order, scratch.cursors)
+    arrays = (
+        scratch.space,
+        lessons.inputs,
+        lessons.rows,
+        lessons.patterns,
+        scratch.order,
+        scratch.cursors,
+        scratch.memory,
+    )
     while not stop[0]:
         active = due = False
         for i in range(len(lanes)):
@@ -42,10 +53,10 @@ def drive(
                 active = True
                 due |= lanes[i].left == 0 and _needs_measures(plan, lanes[i])
         if not active:
-            return
+            break
         if due:
             _measure(machine, lessons, plan, scratch, stop)
-        steps, longest, remedied = machine.stride, 0, False
+        steps, longest, remedied, rehearsing, paused = machine.stride, 0, False, False, False
         for i in range(len(lanes)):
             if lanes[i].network >= 0 and lanes[i].left == 0:
                 _between_stretches(machine, lessons, plan, results, scratch, i)
@@ -55,8 +66,11 @@ def drive(
                     _reset_scale(machine, scratch, i)
                 steps, longest = min(steps, lanes[i].left, lifetime - lanes[i].age), max(longest, lanes[i].left)
                 remedied |= plan.stages[lanes[i].stage].remedied
+                rehearsing, paused = rehearsing or lanes[i].choices > 0, paused or lanes[i].pause == WAITING
             elif waiting < end:
                 steps = 0
+        if paused:
+            return waiting
         if not steps or not longest:
             continue
         if machine.batch > 1:  # whole batches, of which only a lane's last can be short
@@ -65,6 +79,7 @@ def drive(
             scratch.cursors[i] = i * row + lanes[i].position if lanes[i].network >= 0 else len(lanes) * row
             if machine.batch > 1:
                 _set(machine, scratch, i, np.int64(LEFT), np.float64(lanes[i].left))
+        scratch.cursors[len(lanes)] = rehearsing
         call(machine.learn if remedied else machine.learn_plainly, arrays, steps)
         for i in range(len(lanes)):
             taken = min(steps, lanes[i].left)
@@ -73,6 +88,7 @@ def drive(
             lanes[i].position += taken
             lanes[i].left -= taken
             lanes[i].age += taken
+    return -1
 
 
 @inner
@@ -97,7 +113,7 @@ def _hook(kernel: int, machine: Machine, scratch: Scratch, i: int) -> None:
     if kernel:
         _set(machine, scratch, i, np.int64(CHOSEN), 1.0)
         space = scratch.space
-        call(kernel, (space, space, space, space, space, space), np.int64(0))
+        call(kernel, (space, space, space, space, space, space, space), np.int64(0))
         _set(machine, scratch, i, np.int64(CHOSEN), 0.0)
 
 
@@ -108,6 +124,11 @@ def _enter_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratc
     lane.done, lane.began, lane.task = 0, lane.presented, -1
     for which in range(plan.settings.shape[1]):
         _set(machine, scratch, i, SETTINGS + which, np.float64(plan.settings[lane.stage, which]))
+    if not stage.rehearses:
+        lane.choices, lane.own_weight, lane.memory_weight, lane.cooling = 0, 1.0, 0.0, 1.0
+    _set(machine, scratch, i, np.int64(OWN_WEIGHT), lane.own_weight)
+    _set(machine, scratch, i, np.int64(MEMORY_WEIGHT), lane.memory_weight)
+    _set(machine, scratch, i, np.int64(COOLING), lane.cooling)
     fresh = lane.stage == network.first_stage
     previous = stage.states if fresh else plan.stages[lane.stage - 1].states
     if fresh or stage.restart:
@@ -146,14 +167,15 @@ def _is_recorded(plan: Plan, lane: Any) -> bool:
 @inlined
 def _needs_measures(plan: Plan, lane: Any) -> bool:
     stage = plan.stages[lane.stage]
-    return _is_recorded(plan, lane) or (lane.taken == lane.trials and (stage.criterion or stage.worse != 0))
+    watched = lane.taken == lane.trials and (stage.criterion or stage.worse != 0)
+    return lane.pause == RUNNING and (watched or _is_recorded(plan, lane))
 
 
 @inner
 def _measure(machine: Machine, lessons: Lessons, plan: Plan, scratch: Scratch, stop: np.ndarray) -> None:
     """Fill `scratch.sums` for every lane. Neighbouring scores on the same probes share one pass."""
     scores, sums, space, totals = lessons.scores, scratch.sums, scratch.space, machine.totals
-    arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, lessons.probes, scratch.cursors)
+    arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, lessons.probes, scratch.cursors, space)
     flat = sums.reshape(-1)
     for at in range(len(flat)):
         flat[at] = 0
@@ -207,7 +229,9 @@ def _between_epochs(machine: Machine, lessons: Lessons, plan: Plan, results: Res
     network, stage = plan.networks[lane.network], plan.stages[lane.stage]
     stopped = lane.epoch == network.last_epoch
     ended = stopped or _is_over(plan, lane) or (stage.criterion and _reached(plan, stage, scratch.sums[i]))
-    if ended or _is_recorded(plan, lane):
+    ended, served = ended or lane.pause == SERVED, lane.pause == SERVED
+    lane.pause = RUNNING
+    if not served and (ended or _is_recorded(plan, lane)):
         _record(machine, plan, results, scratch, i)
     if ended:
         sound = True
@@ -219,6 +243,10 @@ def _between_epochs(machine: Machine, lessons: Lessons, plan: Plan, results: Res
             lane.network = -1
             for which in (SETTINGS, SETTINGS + 1):  # the fused step's rate and momentum
                 _set(machine, scratch, i, which, 0.0)
+            return
+        needs_fisher = stage.consolidate and lane.done > 0 and machine.fisher != 0
+        if not served and (plan.stages[lane.stage + 1].rehearses or (needs_fisher and not machine.inspect)):
+            lane.pause = WAITING
             return
         if stage.consolidate and lane.done:
             if machine.inspect:

@@ -15,7 +15,7 @@ def store_fisher(machine: Machine, lessons: Lessons, scratch: Scratch, lane: int
         fisher[i] = 0
     for position in range(count):
         scratch.cursors[0], scratch.cursors[1] = lane * scratch.epochs.shape[1] + position, first
-        arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, scratch.epochs, scratch.cursors)
+        arrays = (space, lessons.inputs, lessons.rows, lessons.patterns, scratch.epochs, scratch.cursors, space)
         call(machine.inspect, arrays, np.int64(1))
         _add_pattern(machine, lessons, scratch, lane, first + scratch.epochs[lane, position])
     for i in range(len(fisher)):

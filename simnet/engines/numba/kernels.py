@@ -19,7 +19,7 @@ from simnet.runtime.files import fingerprint
 
 
 def _learn(passes: Passes, given: Arguments) -> None:
-    (batches.from_batches if passes.design.batch > 1 else learning.from_patterns)(passes, given)
+    (batches.from_batches if passes.design.batched else learning.from_patterns)(passes, given)
 
 
 _KERNELS: dict[str, Callable[[Passes, Arguments], None]] = {
@@ -30,6 +30,7 @@ _KERNELS: dict[str, Callable[[Passes, Arguments], None]] = {
     "start": lambda passes, _: changes.hook(passes, "start"),
     "end_of_phase": lambda passes, _: changes.hook(passes, "end_of_phase"),
 }
+_ARRAYS = len(Arguments._fields) - 1
 _designs: dict[str, Design] = {}
 """By their hashes, since compiled code can be given only text."""
 
@@ -37,7 +38,7 @@ _designs: dict[str, Design] = {}
 @intrinsic(prefer_literal=True)
 def _body(typing: Any, name: Any, key: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        *pointers, count = (builder.extract_value(values[2], i) for i in range(7))
+        *pointers, count = (builder.extract_value(values[2], i) for i in range(_ARRAYS + 1))
         given = Arguments._make([*(Memory(builder, pointer) for pointer in pointers), Index(builder, count)])
         _KERNELS[name.literal_value](Passes(builder, Layout(_designs[key.literal_value]), given.space), given)
         return context.get_dummy_value()
@@ -49,10 +50,12 @@ def _body(typing: Any, name: Any, key: Any, arguments: Any) -> Any:
 def _compiled(name: str, design: Design) -> Any:
     _designs[key := fingerprint(design)] = design
 
-    def kernel(space: Any, inputs: Any, lessons: Any, patterns: Any, order: Any, cursors: Any, count: int) -> None:
-        _body(name, key, (space, inputs, lessons, patterns, order, cursors, count))
+    def kernel(
+        space: Any, inputs: Any, lessons: Any, patterns: Any, order: Any, cursors: Any, memory: Any, count: int
+    ) -> None:
+        _body(name, key, (space, inputs, lessons, patterns, order, cursors, memory, count))
 
-    return callback(kernel, types.void(*[types.voidptr] * 6, types.int64), name + key)
+    return callback(kernel, types.void(*[types.voidptr] * _ARRAYS, types.int64), name + key)
 
 
 _lock = threading.Lock()
@@ -74,7 +77,7 @@ def call(typing: Any, target: Any, arrays: Any, count: Any) -> Any:
             builder.bitcast(context.make_array(kind)(context, builder, builder.extract_value(values[1], i)).data, byte)
             for i, kind in enumerate(arrays)
         ]
-        kind = ir.FunctionType(ir.VoidType(), [byte] * 6 + [ir.IntType(64)])
+        kind = ir.FunctionType(ir.VoidType(), [byte] * _ARRAYS + [ir.IntType(64)])
         builder.call(builder.inttoptr(values[0], kind.as_pointer()), [*pointers, values[2]])
         return context.get_dummy_value()
 

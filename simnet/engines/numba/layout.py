@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simnet.engines.numba.vector import WIDTH
+from simnet.formulas import Tree
 from simnet.learning.losses import Loss
 from simnet.learning.update import Update
 from simnet.model.activations import Activation
@@ -18,9 +19,10 @@ from simnet.model.measures import MEASURES
 from simnet.model.outputs import Output
 from simnet.model.shape import Shape
 
-SCALE, STEP, LEFT, CHOSEN, SETTINGS = range(5)
-"""The workspace starts with a vector for each of these: a sparse layer's scale, the count of updates, the lessons left
-in the epoch, whether a hook applies to the lane, and then each setting."""
+SCALE, STEP, LEFT, CHOSEN, OWN_WEIGHT, MEMORY_WEIGHT, COOLING, SETTINGS = range(8)
+"""The workspace starts with a vector for each of these: a sparse layer's scale, the count of updates, the lessons left,
+whether a hook applies to the lane, the weights of its own lessons and of its memory, 1 over its memory's temperature,
+and then each setting."""
 
 PLACE = np.dtype([(name, "i4") for name in ("weight", "lane", "mask", "trace")])
 """A weight is at `weight + lane * network`. Its mask and trace are distances from there, or 0 for none."""
@@ -88,6 +90,22 @@ class Design:
     """Whether each network has an environment of its own."""
     logged: bool
     """Whether each trial's outputs are kept."""
+    permuted: bool
+    """Whether each lesson shows its inputs in its context's order."""
+    rehearses: bool
+    """Whether a batch from the lane's memory may follow each of its own."""
+    project: Tree | None
+    """The formula that joins those two batches' gradients, unless they are just added."""
+
+    @property
+    def batched(self) -> bool:
+        """Whether a step can take several patterns."""
+        return self.batch > 1 or self.rehearses
+
+    @property
+    def slots(self) -> int:
+        """Those of a lane's order that one step takes."""
+        return self.batch * (1 + self.rehearses)
 
 
 def padded(count: int, multiple: int = WIDTH) -> int:
@@ -130,11 +148,11 @@ class Layout:
         self.units, above = WIDTH // self.networks, self.shape.sizes[1:]
         self.settings = settings_of(len(above), design.update)
         self.size = (SETTINGS + len(self.settings)) * WIDTH
-        self._many = design.batch > 1 and (any(design.skipping) or self.shape.size * self.networks > _LARGE)
-        self.frames = 2 if design.batch == 1 else evenly(design.batch, MANY_FRAMES if self._many else FEW_FRAMES)
+        self.many = design.batched and (any(design.skipping) or self.shape.size * self.networks > _LARGE)
+        self.frames = 2 if not design.batched else evenly(design.batch, MANY_FRAMES if self.many else FEW_FRAMES)
         self.planes = self._planes()
         """What is kept for each weight."""
-        self.beside = 1 if design.batch > 1 else 1 + len(design.update.optimiser_state) if design.update else 2
+        self.beside = 1 if design.batched else 1 + len(design.update.optimiser_state) if design.update else 2
         """So many planes lie side by side, vector by vector. Those that a pass does not read are best kept apart."""
         self.chunks = padded(2 * padded(above[0], self.units)) // WIDTH
         self.row_size = self.chunks * WIDTH * (1 + design.masked[0])
@@ -143,9 +161,9 @@ class Layout:
         sizes = (rows * self.vectors(columns) * self._spacing(i) for i, (rows, columns) in enumerate(self.shape.blocks))
         self.plane_block = sum(sizes) | WIDTH  # an odd count of vectors uses all of the cache
         self.layers = [self._layer(i) for i in range(len(above))]
-        self._take(WIDTH + self.plane_block * ((len(self.planes) - 1) // self.beside + (design.batch > 1)))
+        self._take(WIDTH + self.plane_block * ((len(self.planes) - 1) // self.beside + (design.batched)))
         self.end_of_weights = self.size
-        self.transposed = {each.index: self._transposed(each) for each in self.layers[1:] if design.batch > 1}
+        self.transposed = {each.index: self._transposed(each) for each in self.layers[1:] if design.batched}
         """A copy of each later layer's weights, through which a batch's errors are sent back."""
         self.rows = self._take(2 * self.chunks * WIDTH * self.networks)
         """Room for two sparse rows of every network."""
@@ -156,20 +174,26 @@ class Layout:
         self.messages = [[self._per_unit(size) for size in above] for _ in design.groups if design.projected]
         self.members = [self._per_unit(above[-1]) for _ in self.messages]
         self.log_size = self.vectors(above[-1]) * WIDTH * design.logged
-        self.log = self._take(self.log_size * (MOST_STEPS + design.batch + 1))
+        self.log = self._take(self.log_size * (MOST_STEPS + 2 * design.slots))
         self.sides_seen = self._per_unit(above[-1] * design.drawn)
         self.input_stride = 1 + 2 * design.sparse if design.sparse else padded(self.shape.sizes[0])
         self.bound_stride = padded(above[-1])
         self.sides = 2 * self.bound_stride + padded(self.shape.controls + design.weighted)
         self.right = self.sides + self.bound_stride * design.sided
-        self.lesson_stride = self.right + padded(2 * len(design.classes))
+        self.permutation = self.right + 2 * len(design.classes)
+        self.permuted = self._take(self.input_stride * self.networks * design.permuted)
+        self.lesson_stride = padded(self.permutation + design.permuted)
         """A lesson is its low bounds, its high bounds, its controls and loss weight, its `sides`, and then for each
-        group of classes the `right` unit and whether it is judged."""
+        group of classes the `right` unit and whether it is judged. Last is the row of inputs that holds its
+        permutation."""
+        self.memory_stride = self.sides + self.input_stride
+        """A pattern in memory is a lesson as far as its sides, and then its inputs."""
 
     def _planes(self) -> tuple[str, ...]:
         if not (update := self.design.update):
             return "value", "velocity"
-        sums = ["gradient"] * (self.design.batch > self.frames) + ["fisher"] * ("fisher" in update.variables)
+        sums = ["gradient"] * (self.design.batch > self.frames or self.design.rehearses)
+        sums += ["reference"] * (self.design.project is not None) + ["fisher"] * ("fisher" in update.variables)
         return "value", *update.state, *sums
 
     def _lay_out_frames(self) -> None:
@@ -178,13 +202,13 @@ class Layout:
         self.controls = self._per_unit(self.shape.controls + self.design.weighted)
         self.activity = [self._per_unit(size) for size in above]
         self.slopes = [self._per_unit(size * self.design.activation.needs_net) for size in above[:-1]]
-        if self.design.batch == 1:  # one pattern's update is made as the next goes forward, so the two share the rest
+        if not self.design.batched:  # one pattern's update is made as the next goes forward, so the two share the rest
             self._repeat_frame()
         self.delta = [self._per_unit(size) for size in above]
         self.low, self.high = self._per_unit(above[-1]), self._per_unit(above[-1])
         self.on = [self._take(padded(2 * padded(size, 64) // 64) * skips) for size, skips in self._skipped()]
         """For each layer of units that is skipped, a bit for each unit that is not 0."""
-        if self.design.batch > 1:
+        if self.design.batched:
             self._take(WIDTH * ((self.size - self.stimulus) // WIDTH % 2 == 0))  # an odd stride uses all of the cache
             self._repeat_frame(spare=_MOST_AT_ONCE)
         self.on_in = [self._per_unit(padded(size) * skips * MANY_FRAMES // 32) for size, skips in self._skipped()]
@@ -214,13 +238,13 @@ class Layout:
         return block * self.plane_block + within * WIDTH
 
     def _spacing(self, i: int) -> int:
-        return WIDTH * (self.beside + (self.design.masked[i] and self.design.batch == 1))
+        return WIDTH * (self.beside + (self.design.masked[i] and not self.design.batched))
 
     def _tile(self, vectors: int, source: int) -> int:
         """For sums over the layer of units `source`."""
         if (*self.design.skipping, False)[source]:  # one pattern at a time leaves more registers
             return evenly(vectors, _NARROW_TILE)
-        return evenly(vectors, min(self.design.registers.tile, _NARROW_TILE if self._many else vectors))
+        return evenly(vectors, min(self.design.registers.tile, _NARROW_TILE if self.many else vectors))
 
     def _layer(self, i: int) -> Layer:
         (rows, columns), masked = self.shape.blocks[i], self.design.masked[i]
@@ -229,7 +253,7 @@ class Layout:
         if self.design.sparse and not i:
             start, mask = self._take(self.table_size * self.networks), self.chunks * WIDTH * masked
             return Layer(i, start, below, rows, vectors, tile, 0, mask)
-        mask = self.beside * WIDTH if self.design.batch == 1 else len(self.planes) * self.plane_block
+        mask = self.beside * WIDTH if not self.design.batched else len(self.planes) * self.plane_block
         start = self._take(rows * vectors * self._spacing(i))
         return Layer(i, start, below, rows, vectors, tile, self._spacing(i), mask * masked)
 

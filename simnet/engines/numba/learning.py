@@ -14,6 +14,7 @@ class Arguments(NamedTuple):
     """Network `n` is shown the lessons `order[cursors[n]:][:steps]`.
 
     In measuring, all follow the first cursor, and `cursors[1 + n]` is the first lesson of `n`'s environment.
+    In learning, the last cursor is 1 if any lane has a memory.
     """
 
     space: Memory
@@ -22,15 +23,31 @@ class Arguments(NamedTuple):
     patterns: Memory
     order: Memory
     cursors: Memory
+    memory: Memory
     steps: Index
 
-    def locate(self, layout: Layout, lesson: Index) -> Stimulus:
-        """A lesson's inputs and controls."""
+    def locate(self, layout: Layout, lesson: Index, network: int) -> Stimulus:
+        """The lesson that a network is shown."""
         inputs = self.inputs.beyond(self.patterns.integer(lesson) * layout.input_stride)
-        return Stimulus(inputs, self.lessons.beyond(lesson * layout.lesson_stride + 2 * layout.bound_stride))
+        row = self.lessons.beyond(lesson * layout.lesson_stride)
+        if layout.design.permuted:
+            order = self.inputs.beyond(row.integer(layout.permutation) * layout.input_stride)
+            unmoved, inputs = inputs, self.space.beyond(layout.permuted + network * layout.input_stride)
+            for i in loop(row.builder, layout.shape.sizes[0]):
+                inputs.store_first(i, unmoved.repeated(order.integer(i), 1), 1)
+        return Stimulus(inputs, row.beyond(2 * layout.bound_stride), row)
+
+    def located(self, layout: Layout, step: Offset) -> list[Stimulus]:
+        """Each network's lesson."""
+        return [self.locate(layout, lesson, network) for network, lesson in enumerate(self.shown(layout, step))]
+
+    def recalled(self, layout: Layout, step: Offset) -> list[Stimulus]:
+        """Each network's pattern from memory."""
+        rows = [self.memory.beyond(each * layout.memory_stride) for each in self.shown(layout, step)]
+        return [Stimulus(row.beyond(layout.sides), row.beyond(2 * layout.bound_stride), row) for row in rows]
 
     def shown(self, layout: Layout, step: Offset) -> list[Index]:
-        """Each network's lesson."""
+        """Each network's number in a slot."""
         return [self.order.integer(self.cursors.integer(n) + step) for n in range(layout.networks)]
 
 
@@ -39,13 +56,12 @@ def frame_at(passes: Passes, number: Offset) -> Frame:
     layout = passes.layout
     shift = number * layout.frame_size
     sources = passes.stored(layout.stimulus + shift), passes.stored(layout.controls + shift)
-    return Frame(*sources, shift, shift if passes.design.batch > 1 else 0)
+    return Frame(*sources, shift, shift if passes.design.batched else 0)
 
 
-def gather(passes: Passes, given: Arguments, shown: list[Index], frame: Frame) -> None:
+def gather(passes: Passes, stimuli: list[Stimulus], frame: Frame) -> None:
     """Copy the lessons' dense inputs, controls and bounds into a frame."""
     layout, space, shape = passes.layout, passes.space, passes.layout.shape
-    stimuli = [given.locate(layout, lesson) for lesson in shown]
     if not passes.design.sparse:
         passes.gather([each.inputs for each in stimuli], shape.sizes[0], space.beyond(layout.stimulus + frame.shift))
     passes.gather(
@@ -54,7 +70,7 @@ def gather(passes: Passes, given: Arguments, shown: list[Index], frame: Frame) -
         space.beyond(layout.controls + frame.shift),
     )
     for skip, buffer in ((0, layout.low), (layout.bound_stride, layout.high)):
-        bounds = [given.lessons.beyond(lesson * layout.lesson_stride + skip) for lesson in shown]
+        bounds = [each.row.beyond(skip) for each in stimuli]
         passes.gather(bounds, shape.sizes[-1], space.beyond(buffer + frame.delta_shift))
 
 
@@ -66,11 +82,10 @@ def from_patterns(passes: Passes, given: Arguments) -> None:
         return frame_at(passes, step & 1)._replace(slot=step, net_input=sparse.net_input if sparse else None)
 
     def present(step: Offset, now: Frame, previous: Index | None = None) -> None:
-        shown = given.shown(layout, step)
+        shown = given.located(layout, step)
         if sparse:
-            earlier = [given.locate(layout, each) for each in given.shown(layout, previous)] if previous else []
-            sparse.present([given.locate(layout, each) for each in shown], earlier)
-        gather(passes, given, shown, now)
+            sparse.present(shown, given.located(layout, previous) if previous else [])
+        gather(passes, shown, now)
         before = frame(previous) if previous else None
         change = (lambda tile: (before, changes.after_pattern(passes, tile, before))) if before else None
         passes.compare(now, passes.forward(now, True, change), None if passes.design.update else passes.setting("rate"))

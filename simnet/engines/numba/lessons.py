@@ -41,7 +41,7 @@ def lessons(draws: Sequence[Environment], taught: Collection[View], layout: Layo
     )
     blocks, firsts = (
         rows[:nothing].reshape(len(draws), starts[-1], -1),
-        np.arange(len(draws))[:, None] * (len(inputs) - room) // len(draws),
+        np.arange(len(draws))[:, None] * sum(len(env.split(held)) for held in env.splits),
     )
     measured, judged = {number for number, _ in scored}, {}
     for number, (held_out, view, coding) in enumerate(views):
@@ -55,9 +55,12 @@ def lessons(draws: Sequence[Environment], taught: Collection[View], layout: Layo
         if layout.design.weighted and not held_out:
             controls[..., layout.shape.controls] = [view.weights(draw) for draw in draws]
         patterns[:nothing].reshape(len(draws), -1)[:, place] = firsts + np.arange(own.shape[1]) + held_out * len(env)
+        if env.permutations is not None:
+            own.view(np.int32)[..., layout.permutation] = len(inputs) - room - len(env.permutations) + view.context
         if number in measured:
             judged[number] = sides(env, view.context, wanted).reshape(len(draws), -1, env.n_outputs)
             _write_answers(layout, judged[number], own)
+    rows[nothing, layout.permutation :] = rows[0, layout.permutation :]
     probes: list[np.ndarray] = []
     scores, end = [], 0
     for number, score in scored:
@@ -82,8 +85,10 @@ def _write_answers(layout: Layout, signs: np.ndarray, rows: np.ndarray) -> None:
 def _inputs(draws: Sequence[Environment], layout: Layout, room: int) -> np.ndarray:
     parts = [draw.split(held_out).stimuli for draw in draws for held_out in draw.splits]
     count, most = sum(map(len, parts)), layout.design.sparse
-    whole = np.zeros((count + room, layout.input_stride), np.float32)
+    permutations = np.zeros((0, draws[0].n_inputs)) if draws[0].permutations is None else draws[0].permutations
+    whole = np.zeros((count + len(permutations) + room, layout.input_stride), np.float32)
     if not most:
+        whole.view(np.int32)[count : count + len(permutations), : draws[0].n_inputs] = permutations
         np.concatenate(parts, out=whole[:count, : draws[0].n_inputs])
         return whole
     dense, table = np.concatenate(parts), whole[:count]

@@ -43,7 +43,8 @@ def start_epoch(machine: Machine, plan: Plan, scratch: Scratch, i: int) -> None:
         count = streams.fill_epoch(network.key, epoch, sample, entries, quotas, stage.shuffle, lessons)
     if stage.first_offset < stage.end_offset:
         count = streams.share_out(lessons, count, stage.batch, plan.offsets[stage.first_offset : stage.end_offset])
-    lane.drawn, lane.trials, lane.taken = count, min(count, stage.trials - (lane.presented - lane.began)), 0
+    shown = count - count % stage.batch if stage.drop_last and count > stage.batch else count
+    lane.drawn, lane.trials, lane.taken = count, min(shown, stage.trials - (lane.presented - lane.began)), 0
     lane.epoch += 1
     lane.done += 1
 
@@ -68,7 +69,13 @@ def lay_out(machine: Machine, lessons: Lessons, plan: Plan, results: Results, sc
                 min(stage.batch, count - batch * stage.batch),
             )
             for at in range(slots):
-                own[at] = given[at] + network.lessons if at < size else lessons.nothing
+                own[at] = given[at] + network.lessons if at < size else lessons.nothing * (at < machine.own_slots)
+            if lane.choices:
+                trial, recalled = (network.clock << 31) + lane.presented + batch * stage.batch, own[machine.own_slots :]
+                firsts = scratch.firsts[i, : lane.paired * scratch.firsts.shape[1]]
+                streams.fill_recalled(network.key, trial, given[:size], lane.choices, firsts, recalled)
+                for at in range(size):
+                    recalled[at] += lane.memory
         lane.left = count + (batches - 1) * (slots - stage.batch)
     if machine.log[1]:
         for at in range(count):
@@ -90,7 +97,7 @@ def _make_sluggish(
     first = scratch.own + i * room
     for at in range(lane.left):
         lesson = np.int64(order[at])
-        if lesson != lessons.nothing:
+        if lesson != lessons.nothing and at % machine.batch < machine.own_slots:
             before = lesson if before < 0 else before
             own = before + 1 if first <= before and before < first + room - 1 else first
             _copy_lagging(machine, lessons, cues, sluggish, lesson, before, own)
@@ -128,7 +135,7 @@ def keep_responses(
     """Copy the outputs that the last call of the kernel gave in the lane's first so many `slots`."""
     lane, (start, size) = scratch.lanes[i], machine.log
     for slot in range(slots):
-        if scratch.order[i, lane.position + slot] != lessons.nothing:
+        if scratch.order[i, lane.position + slot] != lessons.nothing and slot % machine.batch < machine.own_slots:
             response = results.responses[plan.networks[lane.network].trial + lane.kept]
             for output in range(len(response)):
                 response[output] = scratch.space[start + slot * size + output * machine.networks + i]

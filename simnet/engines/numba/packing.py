@@ -50,11 +50,8 @@ def _dense(cohort: Cohort) -> Architecture:
 def formula_of(cohort: Cohort) -> Update | None:
     """Its update, unless the fused step makes the same one."""
     update = cohort.update
-    return (
-        None
-        if update.optimiser.specialisation == "momentum" and not update.remedies and cohort.rule.batch == 1
-        else update
-    )
+    alone = not update.remedies and not cohort.rehearsal and cohort.rule.batch == 1
+    return None if update.optimiser.specialisation == "momentum" and alone else update
 
 
 def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
@@ -63,12 +60,16 @@ def arrangement(env: Environment, cohort: Cohort) -> Arrangement:
     momentum, *others = {rule.momentum for rule in (cohort.rule, *cohort.rules)}
     steady = not others and (momentum == 0 or _LEAST_MOMENTUM <= momentum <= _MOST_MOMENTUM)
     plain = not update and not shape.late and not any(rule.pcgrad for rule in cohort.rules)
-    plain = plain and not any(phase.sluggish and phase.cues for phase in cohort.curriculum)
+    plain = plain and env.permutations is None and not any(phase.sluggish and phase.cues for phase in cohort.curriculum)
     inputs_on = (most if most <= SHORT_LIST else mean) if steady and plain else None
     hidden_on = _RECTIFIED if _dense(cohort).activation.rectified else 1.0
     shares_on = (round(mean / env.n_inputs, 2), *[hidden_on] * (len(shape.sizes) - 2))
     return choose(
-        shape, inputs_on, 1 + len(cohort.update.state), min(cohort.rule.batch, len(env) * len(env.contexts)), shares_on
+        shape,
+        inputs_on,
+        1 + len(cohort.update.state),
+        min(cohort.rule.batch, len(env) * len(env.contexts)) * (1 + bool(cohort.rehearsal)),
+        shares_on,
     )
 
 
@@ -95,6 +96,7 @@ class Packing:
         self._states = {np.full(self.shape.size, PLASTIC, np.uint8).tobytes(): 0}
         self._stages: list[tuple[Any, ...]] = []
         self._settings: list[list[float]] = []
+        self._courses: list[tuple[Syllabus, list[Stage]]] = []
         self._tables: dict[str, list[np.ndarray]] = collections.defaultdict(list)
         self._counts: collections.Counter[str] = collections.Counter()
         self.plan = self._plan()
@@ -107,6 +109,7 @@ class Packing:
         for cohort, syllabus in zip(self.cohorts, self._syllabi):
             first, own, stages = len(self._stages), cohort.wiring is not None, cohort.stages(syllabus)
             self._add_stages(cohort, syllabus, stages)
+            self._courses += [(syllabus, stages)] * len(cohort)
             wiring = n_wirings if own else known.setdefault(_dense(cohort), n_wirings)
             if wiring == n_wirings:
                 wirings.append(_dense(cohort).wiring(self.env)[None] if cohort.wiring is None else cohort.wiring)
@@ -150,6 +153,11 @@ class Packing:
             np.array([teaching.watched for teaching in self._teachings]),
         )
 
+    def course_of(self, network: int) -> tuple[Syllabus, list[Stage]]:
+        """A network's syllabus, in its own environment, and its stages."""
+        syllabus, stages = self._courses[network]
+        return Syllabus(self.draws[network], self.views) if self.draws else syllabus, stages
+
     def _added(self, **tables: np.ndarray) -> dict[str, int]:
         """Put rows into the plan's tables, and say where each lot lies."""
         places = {}
@@ -184,6 +192,8 @@ class Packing:
                 "shuffle": stage.shuffles,
                 "resample": phase.resample,
                 "restart": rule.restart,
+                "drop_last": rule.drop_last,
+                "rehearses": stage.rehearses,
                 "consolidate": stage.consolidates,
                 "remedied": not all(each.rests(each in rule.remedies, consolidated) for each in cohort.update.remedies),
             }
@@ -216,7 +226,9 @@ class Packing:
             raise InputError(f"pcgrad takes at most {MAX_GROUPS} response groups, not {len(env.groups)}")
         chosen, spans = arrangement(env, self.cohorts[0]), {name: (c.start, c.stop) for name, c in env.groups.items()}
         batch = int(plan.stages["batch"][plan.stages["epochs"] > 0].max(initial=1))
-        networks = chosen.usual if projected else chosen.networks(len(plan.networks), workers)
+        rehearsal = self.cohorts[0].rehearsal
+        project = rehearsal.project if rehearsal else None
+        networks = chosen.usual if projected or project is not None else chosen.networks(len(plan.networks), workers)
         return Design(
             self.shape,
             architecture.activation,
@@ -240,6 +252,9 @@ class Packing:
             weighted=any(view.loss_weights is not None for view in self.views),
             drawn=bool(self.draws) and networks > 1,
             logged=self.cohorts[0].keep_trials,
+            permuted=env.permutations is not None,
+            rehearses=rehearsal is not None,
+            project=project,
         )
 
     def _most_on(self) -> int:

@@ -92,7 +92,7 @@ class Passes:
         plain.update = self.update and replace(self.update, remedies=())
         return plain
 
-    def lanes(self, which: int) -> Vector:
+    def lanes(self, which: Offset) -> Vector:
         """One of the vectors at the start of the workspace."""
         return self.space.repeated(which * WIDTH, self.layout.networks)  # both halves can then share an AVX2 register
 
@@ -119,7 +119,7 @@ class Passes:
 
     def tiles(self, layer: Layer) -> Iterator[Tile]:
         """A loop over a layer."""
-        unroll = _UNROLLED // layer.tile if self.design.batch == 1 else 1
+        unroll = _UNROLLED // layer.tile if not self.design.batched else 1
         for tile, width in blocks(self.builder, layer.vectors, layer.tile, unroll):
             yield Tile(layer, tile * layer.tile, width)
 

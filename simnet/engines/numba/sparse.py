@@ -25,6 +25,8 @@ class Stimulus(NamedTuple):
 
     inputs: Memory
     controls: Memory
+    row: Memory
+    """Its whole lesson."""
 
 
 class SparseLayer:

@@ -15,7 +15,19 @@ STAGE = np.dtype(
         ("sluggish", "f4"),
         ("most_sse", "f8"),
         ("least_accuracy", "f8"),  # negative for none
-        *((name, "?") for name in ("criterion", "shuffle", "resample", "restart", "consolidate", "remedied")),
+        *(
+            (name, "?")
+            for name in (
+                "criterion",
+                "shuffle",
+                "resample",
+                "restart",
+                "consolidate",
+                "remedied",
+                "drop_last",
+                "rehearses",
+            )
+        ),
     ],
     align=True,
 )
@@ -43,8 +55,14 @@ LANE = np.dtype(
         ("due", "i8"),  # the presentations at which its next record by trials falls
         ("task", "i8"),  # the last that was drawn in this stage, or -1
         ("last", "i8"),  # the lesson that it was last shown, or -1
+        ("pause", "i8"),  # WAITING for Python as a stage ends, or SERVED
+        ("choices", "i8"),  # those of its memory's patterns from which a trial draws, or 0
+        ("memory", "i8"),  # its first pattern there
+        ("paired", "i8"),  # whether its row of `firsts` holds
+        *((name, "f8") for name in ("own_weight", "memory_weight", "cooling")),
     ]
 )
+RUNNING, WAITING, SERVED = range(3)
 
 
 class Machine(NamedTuple):
@@ -59,7 +77,8 @@ class Machine(NamedTuple):
     end_of_phase: int
     networks: int
     batch: int
-    """The slots of `order` that each batch takes."""
+    """The slots of `order` that each step takes: those of a batch, and then perhaps as many from memory."""
+    own_slots: int
     stride: int
     """The most lessons for one call of a kernel, which bounds the wait for Ctrl-C."""
     places: np.ndarray
@@ -150,6 +169,10 @@ class Scratch(NamedTuple):
     """(lane + 1, slot): the next stretch of those, as the kernel reads it. Idle lanes read the last row."""
     own: int
     """The first lesson of this thread's room."""
+    memory: np.ndarray
+    """(pattern, value) for all the lanes. Pattern 0 teaches nothing."""
+    firsts: np.ndarray
+    """(lane, lesson), as in a `Recall`."""
     cursors: np.ndarray
     quotas: np.ndarray
     sums: np.ndarray

@@ -46,6 +46,9 @@ class Index:
     def __rsub__(self, other: int) -> "Index":
         return self * -1 + other
 
+    def __rfloordiv__(self, other: int) -> "Index":
+        return Index(self.builder, _index(other)) // self
+
     def __floordiv__(self, other: "Offset") -> "Index":
         return self._apply("udiv", other)
 

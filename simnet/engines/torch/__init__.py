@@ -4,8 +4,12 @@ import importlib.util
 from collections.abc import Callable, Hashable, Sequence
 
 from curricula import Environment
+from simnet.engines import costs
 from simnet.learning.cohort import Cohort, Outcome
+from simnet.learning.syllabus import Syllabus
 from simnet.model.base import require_torch
+
+_DRAWN_BYTES = 2**31
 
 
 def refusal(cohort: Cohort, device: str | None) -> str | None:
@@ -30,9 +34,17 @@ def batch_key(env: Environment, cohort: Cohort) -> Hashable:
     return None
 
 
-def draw_key(env: Environment) -> Hashable:
-    """Each draw of an environment trains alone."""
-    return env
+def draw_key(env: Environment, cohort: Cohort) -> Hashable:
+    """Draws of one environment for which this is equal take their steps together."""
+    stages = Syllabus(env).stages(cohort.architecture, cohort.curriculum, cohort.rule)[1:]
+    return tuple(
+        (stage.batch, stage.phase.trials if cohort.ignores_epochs(stage) else stage.lengths) for stage in stages
+    )
+
+
+def draws_at_once(env: Environment, cohort: Cohort, device: str | None) -> int:
+    """One stack's."""
+    return max(1, min(stack_size(env, cohort, device), _DRAWN_BYTES // costs.bytes_per_draw(env)))
 
 
 def seconds_per_network(env: Environment, cohort: Cohort) -> float:
@@ -67,10 +79,9 @@ def train(
     progress: Callable[[int], None] | None,
     draws: Sequence[Environment] = (),
 ) -> Outcome:
-    """Cohorts of one model, or one network in its own draw of `env`."""
+    """Cohorts of one model, or one stack with `draws` of one `draw_key` for its networks."""
     from simnet.engines.torch import training
 
-    env = draws[0] if draws else env
     return training.train(
-        env, [(cohort, stack_size(env, cohort, device)) for cohort in cohorts], workers, device, progress
+        env, [(cohort, stack_size(env, cohort, device)) for cohort in cohorts], workers, device, progress, draws
     )

@@ -2,25 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from simnet.engines.torch.lessons import Lessons
+from simnet.engines.torch.memories import Memories
 from simnet.engines.torch.optimisers import optimiser
-from simnet.learning import pcgrad
+from simnet.engines.torch.orders import Order
+from simnet.formulas import Formula
+from simnet.learning import fisher, pcgrad
 from simnet.learning.cohort import Cohort
 from simnet.learning.syllabus import Stage
 from simnet.model.base import ABSENT, PLASTIC, Model
-from simnet.model.messages import Messages
 from simnet.model.stacks.base import CACHED, TORCH, Pass, tensor
 from simnet.runtime import streams
 
 _WARM_UP = 3
 """Steps that run normally before a CUDA graph is captured, so that libraries and the optimiser have set up."""
-_FISHER_BLOCK = 1024
 
 
 class Learner:
@@ -29,9 +30,10 @@ class Learner:
     def __init__(self, model: Model, cohort: Cohort, lessons: Lessons, device: torch.device) -> None:
         self.model, self.cohort, self.lessons, self.device = model, cohort, lessons, device
         self.stack, self.presented = model.stack(), 0
+        self.memories: Memories | None = None
         self.trials: list[tuple[np.ndarray, np.ndarray]] = []
         """Each step's lessons and responses, if they are kept."""
-        start = self.stack.start(cohort.initial_weights(model), cohort.keys, cohort.weights is None)
+        start = self.stack.start(cohort.initial_weights(lessons.env), cohort.keys, cohort.weights is None)
         self.initial = [tensor(each, device) for each in start]
         learned = self._like(np.broadcast_to(self.stack.learned(), (len(cohort), model.size)))
         self.parameters = [each.clone().requires_grad_(bool(own.any())) for each, own in zip(self.initial, learned)]
@@ -65,28 +67,21 @@ class Learner:
         if first:
             self.optimiser.hook(self.cohort.update.start)
 
-    def consolidate(self, order: np.ndarray) -> None:
-        """End a phase whose last epoch had these lessons (network, lesson)."""
-        update = self.cohort.update
-        self.optimiser.hook(
-            update.end_of_phase, self._like(self._fisher(order)) if "fisher" in update.variables else None
-        )
+    def consolidate(self, orders: Sequence[Order]) -> None:
+        """End a phase."""
+        update, found = self.cohort.update, None
+        if "fisher" in update.variables and (model := self.model.dense):
+            each = zip(self.weights(), orders)
+            found = self._like(
+                np.array([fisher.information(model, own, order.syllabus, order.drawn) for own, order in each])
+            )
+        self.optimiser.hook(update.end_of_phase, found)
 
-    def _fisher(self, order: np.ndarray) -> np.ndarray:
-        env, model, weights = self.lessons.env, self.model.dense, self.weights()
-        assert model
-        total = np.zeros_like(weights)
-        for network, (views, rows) in enumerate(zip(*np.divmod(order, len(env)))):
-            for view in np.unique(views):
-                (context, tasks, _), shown = self.lessons.views[view], rows[views == view]
-                low, high = model.output.limits(env, env.wanted(context), env.taught(tasks), "plain")
-                for block in np.array_split(shown, -(-len(shown) // _FISHER_BLOCK)):
-                    messages = Messages(model, weights[network, None], env.stimuli[block], env.controls[context])
-                    total[network] += messages.fisher(low[block] == high[block])[0]
-        return total / order.shape[1]
+    def step(self, lessons: Tensor, shown: Tensor | None = None, recalled: Tensor | None = None) -> None:
+        """One update, from a batch (network, context, sample), and from the patterns that are `recalled` beside it.
 
-    def step(self, lessons: Tensor, shown: Tensor | None = None) -> None:
-        """One update, from a batch (network, context, sample). `shown` has inputs and controls in place of theirs."""
+        `shown` has inputs and controls in place of the lessons' own.
+        """
         (_, contexts, samples), rule, local = lessons.shape, self.rule, []
         scale = -1 / (contexts * samples * (self.lessons.env.n_outputs if rule.loss.averaged else 1))
         in_slices = self.device.type == "cpu" and self.stack.splits_batches and not rule.noise
@@ -94,23 +89,69 @@ class Learner:
         slices = -(-lessons.numel() * self.stack.widest // CACHED) if in_slices else 1
         for each in self.parameters:
             each.grad = None
+        reference = None if recalled is None else self._rehearse(recalled, scale)
         for part in (piece for rows in lessons.chunk(slices, 1) for piece in rows.chunk(-(-slices // contexts), 2)):
-            noise = self._noise(part.shape) if rule.noise else None
-            x, control = self.lessons.stimuli(part)
-            if shown is not None:
-                x, control = shown[..., : x.shape[3]].reshape(x.shape), shown[:, ::samples, x.shape[3] :]
-            done = self.stack.forward(self.parameters, x.contiguous(), control, noise)
+            done = self._forward(*self.lessons.stimuli(part, shown))
             outputs = self.stack.outputs(done.nets[-1], rule.clip)
             if self.cohort.keep_trials:
                 self._keep(part, outputs)
-            delta = self._delta(part, outputs, scale)
-            done.nets[-1].backward(self._projected(done, delta) if rule.pcgrad else delta)
+            weights = None if self.lessons.loss_weights is None else self._over_outputs(self.lessons.loss_weights[part])
+            if self.memories:
+                own = _per_network(self.memories.own_weight, outputs)
+                weights = own if weights is None else weights * own
+            self._send_back(done, outputs, self.lessons.targets(part, outputs, self.stack), scale, weights)
             if self.cohort.update.is_local:
                 posts = (each for layer in (*done.hidden, outputs) for each in (layer, layer))
                 local = [{"pre": pre[:, 0].mT, "post": post[:, 0]} for pre, post in zip(done.inputs, posts)]
+        if reference:
+            self._project(reference)
         self.optimiser.step(local)
         if self.cohort.update.hebbian.results:
             self._hebbian_step(local)
+
+    def _forward(self, x: Tensor, control: Tensor, cooling: Tensor | None = None) -> Pass:
+        noise = self._noise(x.shape[:3]) if self.rule.noise else None
+        if noise and cooling is not None:  # it comes after the cooling
+            noise[-1] = noise[-1] / _per_network(cooling, noise[-1])
+        return self.stack.forward(self.parameters, x, control, noise)
+
+    def _over_outputs(self, values: Tensor) -> Tensor:
+        return self.stack.arrange(values[..., None].expand(-1, -1, -1, self.lessons.env.n_outputs).contiguous())
+
+    def _send_back(self, done: Pass, outputs: Tensor, targets: Tensor, scale: float, weights: Tensor | None) -> None:
+        """Add to the parameters' gradients."""
+        delta = self.rule.loss.delta(TORCH, self.model.output, outputs, targets, scale)
+        self.rule.loss.within_groups(delta, outputs, self.model.groups)
+        delta = delta if weights is None else delta * weights
+        done.nets[-1].backward(self._projected(done, delta) if self.rule.pcgrad else delta)
+
+    def _rehearse(self, recalled: Tensor, scale: float) -> list[Tensor | None] | None:
+        """Start the gradients from the memory's. If the remedy projects, those are set aside and returned instead."""
+        assert self.memories and self.cohort.rehearsal
+        memories, (x, control, low, high) = self.memories, self.memories.patterns(recalled)
+        done = self._forward(x, control, 1 / memories.temperature)
+        temperature = _per_network(memories.temperature, done.nets[-1])
+        outputs = self.stack.outputs(done.nets[-1] / temperature, self.rule.clip)
+        targets = outputs.clamp(self.stack.arrange(low), self.stack.arrange(high))
+        self._send_back(done, outputs, targets, scale, _per_network(memories.weight, outputs) * temperature)
+        if self.cohort.rehearsal.project is None:
+            return None
+        gradients = [each.grad for each in self.parameters]
+        for each in self.parameters:
+            each.grad = None
+        return gradients
+
+    def _project(self, reference: list[Tensor | None]) -> None:
+        assert self.cohort.rehearsal and self.cohort.rehearsal.project is not None
+        own = zip((each.grad for each in self.parameters), reference, self.plastic)
+        pairs = [(g, r if mask is None else r * mask) for g, r, mask in own if g is not None and r is not None]
+        dot = torch.stack([(g * r).flatten(1).sum(1) for g, r in pairs]).sum(0)
+        norm = torch.stack([r.square().flatten(1).sum(1) for _, r in pairs]).sum(0)
+        multiple = torch.where(
+            norm > 0, Formula.of({"multiple": self.cohort.rehearsal.project})(TORCH, dot=dot, norm=norm), 0
+        )
+        for gradient, other in pairs:
+            gradient.addcmul_(other, _per_network(multiple, other))
 
     @torch.no_grad()
     def _hebbian_step(self, local: list[dict[str, Tensor]]) -> None:
@@ -130,17 +171,6 @@ class Learner:
         self.trials.append(
             (lessons.flatten(1).cpu().numpy(), responses.view(len(lessons), lessons[0].numel(), -1).cpu().numpy())
         )
-
-    def _delta(self, lessons: Tensor, outputs: Tensor, scale: float) -> Tensor:
-        """The loss's slope in the outputs' net input."""
-        loss, targets = self.rule.loss, self.lessons.targets(lessons, outputs, self.stack)
-        delta = loss.delta(TORCH, self.model.output, outputs, targets, scale)
-        loss.within_groups(delta, outputs, self.model.groups)
-        if (weights := self.lessons.loss_weights) is not None:
-            delta *= self.stack.arrange(
-                weights[lessons, None].expand(-1, -1, -1, self.lessons.env.n_outputs).contiguous()
-            )
-        return delta
 
     def _noise(self, shape: torch.Size) -> list[Tensor]:
         """The same numbers as the Numba engine draws."""
@@ -178,16 +208,16 @@ class Learner:
     def stepper(self, stage: Stage) -> Callable[..., None]:
         """`step` for one stage. On a GPU, kernel launches take most of the time, so Adam's step becomes a graph."""
         replayable = self.optimiser.capturable and self.stack.splits_batches and not self.rule.noise
-        if self.device.type != "cuda" or not replayable or stage.phase.sluggish or self.cohort.keep_trials:
+        if self.device.type != "cuda" or not replayable or self.cohort.keep_trials:
             return self.step
         graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
-        captured: list[Tensor] = []
+        captured: dict[str, Tensor] = {}
 
-        def step(lessons: Tensor) -> None:
+        def step(**batch: Tensor) -> None:
             nonlocal calls
-            if lessons[0].numel() < stage.batch:  # a graph cannot follow a short batch, but keeps its own gradients
+            if batch["lessons"][0].numel() < stage.batch:  # a graph cannot follow that, but keeps its own gradients
                 kept = [each.grad for each in self.parameters]
-                self.step(lessons)
+                self.step(**batch)
                 for each, gradient in zip(self.parameters, kept):
                     each.grad = gradient
                 return
@@ -195,14 +225,19 @@ class Learner:
             if calls <= _WARM_UP:
                 side.wait_stream(torch.cuda.current_stream())
                 with torch.cuda.stream(side):
-                    self.step(lessons)
+                    self.step(**batch)
                 torch.cuda.current_stream().wait_stream(side)
                 return
             if not captured:
-                captured.append(lessons.clone())
+                captured.update({name: each.clone() for name, each in batch.items()})
                 with torch.cuda.graph(graph):
-                    self.step(captured[0])
-            captured[0].copy_(lessons)
+                    self.step(**captured)
+            for name, each in batch.items():
+                captured[name].copy_(each)
             graph.replay()
 
         return step
+
+
+def _per_network(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (like.ndim - 1))

@@ -1,4 +1,4 @@
-"""Remedies that act on each weight. Every module here registers one, so a new file is all that a new one needs."""
+"""Remedies. Every module here registers one, so a new file is all that a new one needs."""
 
 import importlib
 import pkgutil
