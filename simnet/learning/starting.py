@@ -21,7 +21,9 @@ def start_from(weights: Any, env: Environment, cohort: Cohort, device: str | Non
     source, model = getattr(weights, "networks", weights), cohort.model(env, device)
     given = _flatten(model, weights if isinstance(weights, Weights) else getattr(weights, "weights", weights))
     if not isinstance(source, Networks):
-        return env, _with_clocks(Networks(model, Ports.of(env), model.for_inputs(given, Ports.of(env).weight_scale(env.n_inputs))))
+        return env, _with_clocks(
+            Networks(model, Ports.of(env), model.for_inputs(given, Ports.of(env).weight_scale(env.n_inputs)))
+        )
     for setting in ("activation", "output", "clip"):
         if (theirs := getattr(source.model, setting, None)) != getattr(model, setting, None):
             raise InputError(f"weights come from networks with {setting} = {theirs!r}: give this run the same")
@@ -31,7 +33,9 @@ def start_from(weights: Any, env: Environment, cohort: Cohort, device: str | Non
     env = source.ports.adopt(env, model.output.squashed)
     if not np.array_equal(given, _flatten(model, source.weights), equal_nan=True):  # the arrays were edited
         kept = source.clocks if len(given) == len(source) else None
-        source = replace(source, parameters=model.for_inputs(given, source.ports.weight_scale(env.n_inputs)), clocks=kept)
+        source = replace(
+            source, parameters=model.for_inputs(given, source.ports.weight_scale(env.n_inputs)), clocks=kept
+        )
     return env, _with_clocks(replace(source, model=model))
 
 

@@ -47,16 +47,24 @@ class Messages:
         """(network, parameter): the Fisher information of `taught` (pattern, output) cells, summed over patterns."""
         model, outputs = self.model, self.outputs
         variance = model.output.variance(outputs) * taught
-        squares = [np.zeros(each.shape, np.float32) for each in self.slopes]
+        # A unit with no slope on any pattern, as many ReLUs have, passes nothing on.
+        live = [*(np.flatnonzero(each.any((0, 1))) for each in self.slopes), np.arange(outputs.shape[2])]
+        slopes = [each[..., own] for each, own in zip(self.slopes, live)]
+        backward = [each[:, below][..., above].mT for each, below, above in zip(self.matrices[1:], live, live[1:])]
+        squares = [np.zeros(each.shape, np.float32) for each in slopes]
         for start, stop in itertools.pairwise(model.groups or range(outputs.shape[2] + 1)):
-            for k in start + np.flatnonzero(
-                taught[:, start:stop].any(0)
-            ):  # the columns of a root of the information about the outputs' net inputs
-                root = np.sqrt(variance[..., k : k + 1])
+            for k in start + np.flatnonzero(taught[:, start:stop].any(0)):
+                delta = np.sqrt(variance[..., k : k + 1])  # a column of a root of the information about the net inputs
                 if model.groups:
                     chosen = np.arange(start, stop) == k
-                    root = np.sqrt(outputs * taught)[..., k : k + 1] * (chosen - outputs[..., start:stop])
-                for total, each in zip(squares, self.deltas(root, slice(start, stop))):
-                    total += np.square(each, out=each)
-        parts = [np.square(x).mT @ each for x, each in zip(self.inputs, [*squares, variance])]
-        return np.hstack([each.reshape(len(each), -1) for each in parts])
+                    delta = np.sqrt(outputs[..., k : k + 1] * taught[:, k, None]) * (chosen - outputs[..., start:stop])
+                for total, slope, weights in zip(
+                    squares[::-1], slopes[::-1], [backward[-1][:, start:stop], *backward[-2::-1]]
+                ):
+                    delta = delta @ weights
+                    delta *= slope
+                    total += np.square(delta)
+        flat = np.zeros((len(outputs), model.size), np.float32)
+        for matrix, x, each, own in zip(model.shape.split(flat), self.inputs, [*squares, variance], live):
+            matrix[..., own] = np.square(x).mT @ each
+        return flat

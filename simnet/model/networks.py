@@ -123,13 +123,11 @@ class Networks:
             raise InputError(f"these networks are cued: give context, a list of tasks from {self.ports.cues}")
         if self.ports.permutations:
             task = "+".join(checks.names("context", context or ()))
-            stimuli = stimuli[:, self.ports.permutations[checks.one_of("task as context", task, self.ports.permutations)]]
+            stimuli = stimuli[
+                :, self.ports.permutations[checks.one_of("task as context", task, self.ports.permutations)]
+            ]
             context = context if self.ports.cues else ()
-        on = [
-            checks.one_of("cue", task, self.ports.cues)
-            for task in checks.names("context", context or ())
-            if self.ports.cues or task not in self.ports.columns
-        ]
+        on = [checks.one_of("cue", task, self.ports.cues) for task in checks.names("context", context or ())]
         return self.activity(stimuli, np.array([[cue in on for cue in self.ports.cues]], np.float32))
 
     def at_once(self, patterns: int) -> int:

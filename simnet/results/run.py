@@ -205,9 +205,7 @@ class Run:
         self, inputs: Any = None, task: str | None = None, *, context: Sequence[str] | None = None
     ) -> np.ndarray:
         """See `Networks.outputs`. The inputs default to each network's own environment's."""
-        return np.concatenate(
-            [each.outputs(x, task, context=context) for each, x in self._asked(inputs)]
-        )
+        return np.concatenate([each.outputs(x, task, context=context) for each, x in self._asked(inputs)])
 
     def hidden(self, inputs: Any = None, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
         """See `Networks.hidden`. The inputs default to each network's own environment's."""

@@ -21,13 +21,25 @@ SECTIONS = {
     "fixed_costs": "whole_studies",
     "large": "whole_studies",
     "cluster": "whole_studies",
+    "continual": "continual",
+    "continual_avx2": "continual",
     "mnist": "multitask",
     "gpu": "multitask",
     "defaults": "rightness",
     "verdicts": "rightness",
     "reading": "rightness",
 }
-ONE_CORE = ("engine", "random_shapes", "avx2", "parts", "parts_avx2", "schedules", "evolution")
+ONE_CORE = (
+    "engine",
+    "random_shapes",
+    "avx2",
+    "parts",
+    "parts_avx2",
+    "schedules",
+    "evolution",
+    "continual",
+    "continual_avx2",
+)
 
 chosen = sys.argv[1:] or list(SECTIONS)
 if not set(chosen) <= set(SECTIONS):

@@ -108,7 +108,7 @@ def train(
     )
     share = padded(-(-count // (workers * _SHARES)), layout.networks) if workers > 1 else count
 
-    pauses = functools.cache(lambda: Pauses(packing, machine))
+    pauses = functools.cache(lambda: Pauses(packing, machine, shown))
 
     def work(start: int) -> None:
         scratch = _scratch(layout, machine, plan, len(shown.scores), rooms.pop())

@@ -129,8 +129,15 @@ class Part:
         """Leave all the activities, and the deltas times `scale`."""
         passes, cooling = self.passes, None
         for own in either(section, 0) if isinstance(section, Index) else [True]:
+            locate = given.located if own else given.recalled
             for frame in self.frames():
-                gather(passes, (given.located if own else given.recalled)(self.layout, frame.slot), frame)
+                if self.layout.many and not passes.design.permuted:  # so large a table is not in any cache
+                    for each in locate(
+                        self.layout, (self.patterns - 1 + self.start + self.first).at_most(frame.slot + 2)
+                    ):
+                        for line in loop(self.builder, self.layout.input_stride // WIDTH):
+                            each.inputs.prefetch(line * WIDTH)
+                gather(passes, locate(self.layout, frame.slot), frame)
         if isinstance(section, Index):
             scale = scale * passes.lanes(section * (MEMORY_WEIGHT - OWN_WEIGHT) + OWN_WEIGHT)
             cooling = integers(self.builder, section).to_floats().if_above(0.0, passes.lanes(COOLING), 1.0)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from simnet.engines.numba import orders
-from simnet.engines.numba.fisher import store_fisher
 from simnet.engines.numba.kernels import call
 from simnet.engines.numba.layout import CHOSEN, COOLING, LEFT, MEMORY_WEIGHT, OWN_WEIGHT, SCALE, SETTINGS, STEP
 from simnet.engines.numba.tables import RUNNING, SERVED, WAITING, Lessons, Machine, Plan, Results, Scratch
@@ -59,7 +58,13 @@ def drive(
         steps, longest, remedied, rehearsing, paused = machine.stride, 0, False, False, False
         for i in range(len(lanes)):
             if lanes[i].network >= 0 and lanes[i].left == 0:
-                _between_stretches(machine, lessons, plan, results, scratch, i)
+                ended = _has_ended(plan, lanes[i], scratch.sums[i])
+                if lanes[i].pause == RUNNING and (ended or _is_recorded(plan, lanes[i])):
+                    _record(machine, plan, results, scratch, i)
+                if not ended or (_end_stage(machine, plan, results, scratch, i) and not _is_over(plan, lanes[i])):
+                    if lanes[i].taken == lanes[i].trials:
+                        orders.start_epoch(machine, plan, scratch, i)
+                    orders.lay_out(machine, lessons, plan, results, scratch, i)
             if lanes[i].network >= 0:
                 lifetime = plan.networks[lanes[i].network].lifetime
                 if lanes[i].age == lifetime:
@@ -211,51 +216,39 @@ def _measure(machine: Machine, lessons: Lessons, plan: Plan, scratch: Scratch, s
 
 
 @inlined
-def _between_stretches(
-    machine: Machine, lessons: Lessons, plan: Plan, results: Results, scratch: Scratch, i: int
-) -> None:
-    lane = scratch.lanes[i]
-    if lane.taken == lane.trials:
-        _between_epochs(machine, lessons, plan, results, scratch, i)
-    elif lane.presented >= lane.due:
-        _record(machine, plan, results, scratch, i)
+def _has_ended(plan: Plan, lane: Any, sums: np.ndarray) -> bool:
+    """Whether, between two stretches, its stage is at an end."""
+    stage = plan.stages[lane.stage]
     if lane.taken < lane.trials:
-        orders.lay_out(machine, lessons, plan, results, scratch, i)
+        return False
+    stopped = lane.epoch == plan.networks[lane.network].last_epoch
+    return stopped or lane.pause == SERVED or _is_over(plan, lane) or (stage.criterion and _reached(plan, stage, sums))
 
 
-@inlined
-def _between_epochs(machine: Machine, lessons: Lessons, plan: Plan, results: Results, scratch: Scratch, i: int) -> None:
+@inner
+def _end_stage(machine: Machine, plan: Plan, results: Results, scratch: Scratch, i: int) -> bool:
+    """Finish the network, or wait for Python, or else enter the next stage and return true."""
     lane = scratch.lanes[i]
-    network, stage = plan.networks[lane.network], plan.stages[lane.stage]
-    stopped = lane.epoch == network.last_epoch
-    ended = stopped or _is_over(plan, lane) or (stage.criterion and _reached(plan, stage, scratch.sums[i]))
-    ended, served = ended or lane.pause == SERVED, lane.pause == SERVED
-    lane.pause = RUNNING
-    if not served and (ended or _is_recorded(plan, lane)):
-        _record(machine, plan, results, scratch, i)
-    if ended:
-        sound = True
-        for p in range(len(machine.places)):
-            sound &= abs(_weight(scratch.space, machine.places[p], i)) < DIVERGED
-        if stopped or not sound or lane.stage + 1 == network.end_stage:
-            _copy_weights(machine, scratch, i, results.weights[lane.network])
-            results.diverged[lane.network], results.counts[lane.network] = not sound, lane.records
-            lane.network = -1
-            for which in (SETTINGS, SETTINGS + 1):  # the fused step's rate and momentum
-                _set(machine, scratch, i, which, 0.0)
-            return
-        needs_fisher = stage.consolidate and lane.done > 0 and machine.fisher != 0
-        if not served and (plan.stages[lane.stage + 1].rehearses or (needs_fisher and not machine.inspect)):
-            lane.pause = WAITING
-            return
-        if stage.consolidate and lane.done:
-            if machine.inspect:
-                store_fisher(machine, lessons, scratch, i, network.lessons)
-            _hook(machine.end_of_phase, machine, scratch, i)
-        lane.stage += 1
-        _enter_stage(machine, plan, results, scratch, i)
-    if not _is_over(plan, lane):
-        orders.start_epoch(machine, plan, scratch, i)
+    network, stage, sound = plan.networks[lane.network], plan.stages[lane.stage], True
+    for p in range(len(machine.places)):
+        sound &= abs(_weight(scratch.space, machine.places[p], i)) < DIVERGED
+    if lane.epoch == network.last_epoch or not sound or lane.stage + 1 == network.end_stage:
+        _copy_weights(machine, scratch, i, results.weights[lane.network])
+        results.diverged[lane.network], results.counts[lane.network] = not sound, lane.records
+        lane.network = -1
+        for which in (SETTINGS, SETTINGS + 1):  # the fused step's rate and momentum
+            _set(machine, scratch, i, which, 0.0)
+        return False
+    consolidates = stage.consolidate and lane.done > 0
+    in_python = plan.stages[lane.stage + 1].rehearses or (consolidates and machine.fisher != 0)
+    lane.pause = WAITING if in_python and lane.pause == RUNNING else RUNNING
+    if lane.pause == WAITING:
+        return False
+    if consolidates:
+        _hook(machine.end_of_phase, machine, scratch, i)
+    lane.stage += 1
+    _enter_stage(machine, plan, results, scratch, i)
+    return True
 
 
 @inlined

@@ -1,13 +1,13 @@
-"""The Fisher information of a phase's patterns, for one lane."""
+"""The Fisher information of a phase's patterns, for one lane of small networks."""
 
 import numpy as np
 
 from simnet.engines.numba.kernels import call
 from simnet.engines.numba.tables import Lessons, Machine, Scratch
-from simnet.runtime.compiling import inlined, inner
+from simnet.runtime.compiling import entry, inlined, inner
 
 
-@inner
+@entry
 def store_fisher(machine: Machine, lessons: Lessons, scratch: Scratch, lane: int, first: int) -> None:
     """Beside each weight, its mean over the lessons that were drawn for the lane's last epoch, from the `first` on."""
     space, fisher, count = scratch.space, scratch.fisher, scratch.lanes[lane].drawn

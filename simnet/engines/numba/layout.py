@@ -244,7 +244,8 @@ class Layout:
         """For sums over the layer of units `source`."""
         if (*self.design.skipping, False)[source]:  # one pattern at a time leaves more registers
             return evenly(vectors, _NARROW_TILE)
-        return evenly(vectors, min(self.design.registers.tile, _NARROW_TILE if self.many else vectors))
+        most = max(self.design.registers.tile, 3 * self.design.batched)  # a batch holds no deltas beside its sums
+        return evenly(vectors, min(most, _NARROW_TILE if self.many else vectors))
 
     def _layer(self, i: int) -> Layer:
         (rows, columns), masked = self.shape.blocks[i], self.design.masked[i]

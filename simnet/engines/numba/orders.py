@@ -1,5 +1,7 @@
 """What a lane is shown: an epoch's lessons, and from those a stretch at a time in the form that the kernel reads."""
 
+from typing import Any
+
 import numpy as np
 
 from simnet.engines.numba.tables import Lessons, Machine, Plan, Results, Scratch
@@ -26,16 +28,7 @@ def start_epoch(machine: Machine, plan: Plan, scratch: Scratch, i: int) -> None:
         first += machine.sizes[layer + 1]
     entries = plan.entries[stage.first_entry : stage.end_entry]
     if stage.first_task < stage.end_task:
-        odds = Lottery(
-            plan.odds.tasks[stage.first_task : stage.end_task],
-            plan.odds.chain[stage.first_link : stage.end_link],
-            plan.odds.shares[stage.first_entry : stage.end_entry],
-        )
-        count = len(entries)
-        if stage.worse:
-            lane.task = schedules.worst(odds, scratch.sums[i], stage.adapts_to, stage.worse)
-            count = odds.tasks[lane.task, 1] - odds.tasks[lane.task, 0]
-        lane.task = schedules.fill_drawn(network.key, epoch, entries, odds, lane.task, count, stage.shuffle, lessons)
+        count = _draw(plan, stage, lane, scratch.sums[i], lessons)
     else:
         for s in range(stage.end_quota - stage.first_quota):
             quotas[s, 0], quotas[s, 1] = plan.quotas[stage.first_quota + s, 0], plan.quotas[stage.first_quota + s, 1]
@@ -47,6 +40,23 @@ def start_epoch(machine: Machine, plan: Plan, scratch: Scratch, i: int) -> None:
     lane.drawn, lane.trials, lane.taken = count, min(shown, stage.trials - (lane.presented - lane.began)), 0
     lane.epoch += 1
     lane.done += 1
+
+
+@inner
+def _draw(plan: Plan, stage: Any, lane: Any, sums: np.ndarray, lessons: np.ndarray) -> int:
+    """Draw an epoch trial by trial, and return its count of lessons."""
+    network, entries = plan.networks[lane.network], plan.entries[stage.first_entry : stage.end_entry]
+    odds = Lottery(
+        plan.odds.tasks[stage.first_task : stage.end_task],
+        plan.odds.chain[stage.first_link : stage.end_link],
+        plan.odds.shares[stage.first_entry : stage.end_entry],
+    )
+    count, epoch = len(entries), network.clock + lane.epoch
+    if stage.worse:
+        lane.task = schedules.worst(odds, sums, stage.adapts_to, stage.worse)
+        count = odds.tasks[lane.task, 1] - odds.tasks[lane.task, 0]
+    lane.task = schedules.fill_drawn(network.key, epoch, entries, odds, lane.task, count, stage.shuffle, lessons)
+    return count
 
 
 @inlined

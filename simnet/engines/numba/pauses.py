@@ -1,9 +1,10 @@
-"""What Python does for a lane between two stages: a large network's Fisher information, and a remedy's memory."""
+"""What Python does for a lane between two stages: the Fisher information, and a remedy's memory."""
 
 import numpy as np
 
+from simnet.engines.numba.fisher import store_fisher
 from simnet.engines.numba.packing import Packing
-from simnet.engines.numba.tables import SERVED, WAITING, Machine, Scratch
+from simnet.engines.numba.tables import SERVED, WAITING, Lessons, Machine, Scratch
 from simnet.learning import fisher
 from simnet.learning.memory import Recall, recall
 from simnet.model.networks import Networks
@@ -13,8 +14,9 @@ from simnet.model.ports import Ports
 class Pauses:
     """For all the threads of one call. No sparse layer has a remedy, so each weight lies whole in its place."""
 
-    def __init__(self, packing: Packing, machine: Machine) -> None:
+    def __init__(self, packing: Packing, machine: Machine, lessons: Lessons) -> None:
         self.packing, self.machine, self.layout = packing, machine, packing.layout
+        self.lessons = lessons
         self.model, self.ports = packing.cohorts[0].model(packing.env), Ports.of(packing.env)
 
     def serve(self, scratch: Scratch) -> Scratch:
@@ -24,7 +26,9 @@ class Pauses:
             network, weights = self.packing.plan.networks[lane["network"]], scratch.space[places]
             syllabus, stages = self.packing.course_of(int(lane["network"]))
             ending, next_stage = stages[lane["stage"] - network["first_stage"] :][:2]
-            if ending.consolidates and lane["done"] and self.machine.fisher and not self.machine.inspect:
+            if ending.consolidates and lane["done"] and self.machine.inspect:
+                store_fisher(self.machine, self.lessons, scratch, i, network["lessons"])
+            elif ending.consolidates and lane["done"] and self.machine.fisher:
                 assert self.model.dense
                 with np.errstate(all="ignore"):
                     found = fisher.information(self.model.dense, weights, syllabus, scratch.epochs[i, : lane["drawn"]])

@@ -176,6 +176,17 @@ class Memory:
         lanes = ir.Constant(_INTS, [i % count for i in range(WIDTH)])
         return Vector(self.builder, self.builder.shuffle_vector(short, short, lanes))
 
+    def prefetch(self, offset: Offset) -> None:
+        """Start to fetch an element's cache line, which need not exist."""
+        byte = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
+        base = self.builder.bitcast(self.address, _F32.as_pointer())
+        self.builder.call(
+            function,
+            [self.builder.bitcast(self.builder.gep(base, [_index(offset)]), byte), _I32(0), _I32(3), _I32(1)],
+        )
+
     def word(self, offset: Offset) -> Index:
         """The 64 bits that start at an element."""
         return Index(self.builder, self.builder.load(self._pointer(offset, _F32, _I64), align=4))
