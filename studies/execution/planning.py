@@ -13,6 +13,7 @@ from curricula import Environment, InputError
 from evolve.lives import world_of
 from evolve.running import bytes_per_run
 from simnet import engines
+from simnet.diagnostics.catalogue import DIAGNOSTICS
 from simnet.diagnostics.representations import MOST_POINTS
 from simnet.engines import costs
 from simnet.learning.cohort import Cohort
@@ -131,7 +132,11 @@ class Planner:
             cost = max(
                 self.seconds[each] / self.chunk_seconds, costs.bytes_per_network(each.env, job.cohort) / _CHUNK_BYTES
             )
-            for span in _cut(spans, job.recorded, self._stack(each) if job.engine == "torch" else _lanes(cost)):
+            if job.engine == "torch":
+                together = self._stack(each)
+            else:
+                together = _lanes(cost, engines.numba.arrangement(each.env, job.cohort).usual)
+            for span in _cut(spans, job.recorded, together):
                 if job.engine == "torch" or not filling[group] or room[group] < cost * len(span):
                     filling[group], room[group] = [], 1.0
                     chunks.append((each.env, Chunk(filling[group], self.device if job.engine == "torch" else None)))
@@ -182,15 +187,16 @@ def _seconds(condition: Condition) -> float:
         return job.search.population * job.search.lives * (engines.numba.seconds_per_network(env, life) + 7e-5)
     seconds = engines.ENGINES[job.engine].seconds_per_network(env, job.cohort)
     if job.diagnose and job.engine == "numba":
-        examined = 8 + job.cohort.most_records(env) * len(job.diagnose.along)
+        of_weights = any(name == "all" or name in DIAGNOSTICS.parts for name in job.diagnose.names)
+        examined = 8 * of_weights + job.cohort.most_records(env) * len(job.diagnose.along)
         seconds += examined * 1e-9 * job.cohort.model(env).size * len(env) * len(env.contexts)
     return seconds
 
 
-def _lanes(cost: float) -> int:
-    """As many networks as make a chunk, in whole vectors where memory allows."""
+def _lanes(cost: float, fewest: int) -> int:
+    """As many networks as make a chunk, in whole vectors where memory allows. A vector holds the `fewest`."""
     count = math.floor(1 / cost)
-    return count - count % 16 if count >= 16 else 4 if cost > 0.25 else count - count % 4
+    return count - count % 16 if count >= 16 else max(count - count % 4, min(4, fewest))
 
 
 def _spans(numbers: list[int]) -> list[range]:

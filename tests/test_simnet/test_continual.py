@@ -268,7 +268,15 @@ def test_in_pytorch_networks_with_their_own_pairs_of_classes_make_one_stack(monk
     )
     env = curricula.Drawn(curricula.split, labelled=table())
     one, other = (
-        simnet.train(env, NET, PLAN, rule=rule(), replications=6, record_every=None, engine=each)
+        simnet.train(
+            env,
+            NET,
+            [Phase(f"task{i}", trials=48) for i in (1, 2)],
+            rule=rule(),
+            replications=6,
+            record_every=None,
+            engine=each,
+        )
         for each in ("torch", "numba")
     )
     assert sizes == [6] and one.phases.query("phase == 1")["epochs"].nunique() > 1

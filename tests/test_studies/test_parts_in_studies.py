@@ -138,3 +138,21 @@ def test_schedules_cells_and_a_log_in_a_study_file(tmp_path, retina):
 
 def test_the_version():
     assert processes.simnet("--version").stdout.startswith("simnet-curricula 0.")
+
+
+@pytest.mark.parametrize("series", [{"split": {"tasks": 3, "scenario": ["task", "class"]}}, {"permute": {"tasks": 3}}])
+def test_a_users_table_becomes_a_series_of_tasks(tmp_path, series):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(np.eye(6)[np.arange(120) % 6] * 500 + rng.normal(0, 50, (120, 6))).add_prefix("ms")
+    table.assign(word=list("abcdef") * 20, part=["train"] * 90 + ["test"] * 30).to_csv(
+        tmp_path / "words.csv", index=False
+    )
+    environment = {"file": "words.csv", "inputs": "ms*", "tasks": {"word": "word"}, "test": {"part": "test"}, **series}
+    plan = {"forgetting": ["task1", "task2", "task3"], "epochs": 40}
+    own = {"architectures": {"a": {"hidden": 30}}, "curricula": {"c": plan}, "learning": {"replay": [0, 36]}}
+    results = studies.run(processes.write(tmp_path, study(environment=environment, **own)), tmp_path / "out")
+    levels = {"scenario": "class"} if "split" in series else {}
+    plain, replayed = (results.accuracies(replay=each, **levels) for each in (0, 36))
+    assert plain.loc["chance", "task1"] == pytest.approx(1 / 6) and plain.loc[1, "task1"] > 0.9
+    assert replayed.loc[3, "average"] > plain.loc[3, "average"] + 0.2
+    assert len(list(tmp_path.glob("out/figures/*accuracy-after*.png"))) == 1

@@ -219,6 +219,16 @@ SMALLER = {
     "module-sizes": {"curriculum.0.epochs": 2},
     "when-modules-win": {"architecture.hidden": [9, 18], "learning.rate": [0.2, 0.4]},
     "sharing": {"environment.overlap": [0, 1], "curriculum.0.epochs": 10},
+    "split-mnist": {
+        "factors.method": {
+            "none": {},
+            "er": {"learning": {"replay": 20}},
+            **{name: {} for name in ("separate", "xdg", "ewc", "si", "lwf", "agem", "joint")},
+        },
+        "cells": [{"where": {"method": ["separate", "xdg", "joint", "agem"], "scenario": "domain"}, "leave_out": True}],
+        "architecture.hidden": 8,
+        **{f"curriculum.{i}.trials": 32 for i in range(5)},
+    },
     "new-knowledge": {"record_every": 50},
     "parallel-capacity": {"curriculum.0.epochs": 3},
     "multitask-autoencoder": {"exclude.at_least": 9},
