@@ -71,12 +71,17 @@ class Search:
         for name in (name for gene in genes if isinstance(gene, Learning) for name in gene.ranges):
             if all(name in dict(phase.learning) for phase in curriculum):
                 raise InputError(f"{name} cannot evolve, because every phase sets its own")
-        kinds = {replace(phase, tasks=None, epochs=0, rehearse=(), share=1, resample=False) for phase in curriculum}
-        simple = {Phase(None, 0, arity=phase.arity, interleave=phase.interleave) for phase in curriculum}
-        kept = kinds == simple and len(kinds) == 1 and not any(phase.rehearse for phase in curriculum)
-        if any(isinstance(each, Schedule) for each in genes) and not kept:
+        if any(isinstance(each, Schedule) for each in genes) and not _plain(curriculum):
             raise InputError("a Schedule gene rewrites the phases, so they may set only one arity and interleave")
 
     @property
     def learns(self) -> bool:
         return all(each.learn for each in self.genes if isinstance(each, Weights))
+
+
+def _plain(curriculum: Curriculum) -> bool:
+    """Whether its phases differ in their tasks and epochs alone, and set nothing else but arity and interleave."""
+    if any(phase.rehearse or phase.mixture for phase in curriculum):
+        return False
+    kinds = {replace(phase, tasks=None, epochs=0, share=1, resample=False) for phase in curriculum}
+    return len(kinds) == 1 and kinds == {Phase(None, 0, arity=each.arity, interleave=each.interleave) for each in kinds}

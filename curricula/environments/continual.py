@@ -36,7 +36,7 @@ def _names(count: int) -> list[str]:
 
 def _some(rows: Any) -> np.ndarray:
     """A mask of at most `SCORED` of them, evenly spread."""
-    return rows & (np.diff(np.cumsum(rows) * min(SCORED, rows.sum()) // rows.sum(), prepend=0) > 0)
+    return rows & (np.diff(np.cumsum(rows) * min(SCORED, rows.sum()) // max(1, rows.sum()), prepend=0) > 0)
 
 
 def split(
@@ -63,13 +63,17 @@ def split(
             raise InputError(
                 f"no {'held-out' if held_out else 'training'} pattern has any of {labels[own[task]].tolist()}"
             )
+        few = np.any([_some(mask & part.scored) for mask in items.values()], axis=0) if test else part.scored
         env = Environment(
             part.inputs.reshape(-1, *part.input_shape),
             {task: rows if scenario == "class" else rows[:, each] for task, each in own.items()},
             items=items,
             outputs=None if scenario == "task" else dict.fromkeys(own, "class"),
             test=test,
-            scored=None if held_out or not test else np.any(list(map(_some, items.values())), axis=0),
+            measured=part.measured,
+            scored=few,
+            attributes=part.attributes,
+            orders=part.orders,
         )
         env.input_names = part.input_names
         env.labels = {
@@ -98,15 +102,16 @@ class Permuted(Environment):
         padded, width = np.pad(rows, ((0, 0), (margin, margin))), classes + margin
         windows = [padded[:, margin - min(start, margin) :][:, :width] for start in self._starts]
         self.targets = self.features = dict(zip(self.tasks, windows))
-        self.items, self.labels = dict.fromkeys(self.tasks, labelled.complete), {}
+        self.items, self.input_names = dict.fromkeys(self.tasks, labelled.complete), labelled.input_names
+        self.labels = {task: each for each in labelled.labels.values() for task in self.tasks if scenario != "class"}
         self.group_of = {task: task if scenario == "task" else "class" for task in self.tasks}
         self.groups = self._lay_out_groups()
         self._set_apart()
         rng = np.random.default_rng(checks.integer("seed", seed))
         self.permutations = np.array([rng.permutation(self.n_inputs) for _ in self.tasks], np.int32)
         test = labelled.test and Permuted(labelled.test, tasks, scenario, seed)
-        self._annotate(_some(labelled.complete) if test else None, None, None)
-        self._finish(test, None)
+        self._annotate(_some(labelled.scored) if test else labelled.scored, labelled.attributes, labelled.orders)
+        self._finish(test, labelled.measured)
 
     def _code_targets(self, scale: bool | None, squashed: bool) -> tuple[np.ndarray, Scale]:
         return np.ones(self.n_outputs, bool), Scale.none(self.n_outputs)

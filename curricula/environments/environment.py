@@ -222,7 +222,7 @@ class Environment:
         routes = self.routes[context]
         answers = self.split(held_out).answers[rows][:, routes]
         answers[:, routes < 0] = 0
-        return self.target_scale.activities(answers.reshape(len(answers), -1))
+        return self.target_scale.activities(answers.reshape(len(answers), self.n_outputs))
 
     def taught(self, tasks: Collection[str], held_out: bool = False) -> np.ndarray:
         """Which (pattern, output) cells get a teaching signal when these tasks are taught."""
@@ -295,6 +295,8 @@ class Environment:
         for each in wanted:
             if not isinstance(each, str):
                 found.add(checks.integer(field, each, 0, self.n_inputs - 1))
+            elif self.permutations is not None:
+                raise InputError(f"{field} needs indices, not names: each task shows {each!r} on another input unit")
             elif own := {i for i, name in enumerate(columns) if fnmatch.fnmatchcase(name, each.casefold())}:
                 found |= own
             else:

@@ -53,7 +53,8 @@ def rsa(case: Case) -> Findings:
     if len(points.rows) < 3:
         return {"rsa": Absent("there are fewer than three patterns")}
     features = env.features if env.complete[points.rows].all() else {}
-    values = {name: each[points.rows] for name, each in {"inputs": env.stimuli, **features, **env.attributes}.items()}
+    shown = np.concatenate([env.shown(context, env.stimuli[[row]]) for context, row in zip(*points[:2])])
+    values = {"inputs": shown} | {name: each[points.rows] for name, each in {**features, **env.attributes}.items()}
     values = {name: each for name, each in values.items() if name != "name"} | {"task": points.tasks}
     models = {f"rsa_{name}": matrix for name, each in values.items() if (matrix := geometry.model_matrix(each)).any()}
     return dict(geometry.model_fit(points.distances(env, case.networks, case.layer), models))

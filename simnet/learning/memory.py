@@ -64,11 +64,21 @@ class Past:
         """The old tasks' share of all tasks so far: 1 − 1/k, as the kth is taught."""
         return len(self.tasks) / (len(self.tasks) + self._stage.taught[: len(self.env.tasks)].sum())
 
+    def seen(self, task: str) -> np.ndarray:
+        """Which rows the earlier phases could present for a task, as a mask."""
+        env, mask = self.env, np.zeros(len(self.env), bool)
+        own = [number for view, number in self._syllabus.views.items() if task in view.tasks]
+        for views, rows in (np.divmod(each.lessons, len(env)) for each in set(self._stage.before)):
+            mask[rows[np.isin(views, own)]] = True
+        return mask & env.items[checks.one_of("task", task, env.tasks)]
+
     def examples(self, rows: dict[str, Any]) -> Patterns:
         """Some rows of each of some tasks, with their true targets."""
         env, output, parts = self.env, self.networks.model.output, []
         for task, own in rows.items():
             context, own = env.context_of(checks.one_of("task", task, env.tasks)), np.asarray(own, int)
+            if len(lacking := own[~env.items[task][own]]):
+                raise InputError(f"task {task!r} lacks the pattern in row {lacking[0]}")
             limits = output.limits(env, env.wanted(context, own), env.taught([task])[own], self._stage.rule.targets)
             parts.append((env.shown(context, env.stimuli[own]), env.controls[[context] * len(own)], *limits))
         return Patterns(*map(np.concatenate, zip(*parts)))
@@ -134,7 +144,8 @@ def recall(networks: Networks, syllabus: Syllabus, stage: Stage, key: np.uint64,
             raise InputError(f"the memory's patterns have the shapes {shapes}, which do not suit this environment")
         if memory.paired and count % len(lessons):
             raise InputError("a paired memory needs the patterns of past.answers()")
-        checks.number("temperature", memory.temperature, 1e-3)
+        for name, least in (("weight", 0), ("own_weight", 0), ("temperature", 1e-3)):
+            checks.number(name, getattr(memory, name), least)
     if not count:
         return Recall(replace(memory, weight=0, own_weight=1), 0, np.zeros(0, np.int32))
     firsts = np.zeros((lessons.max() + 1) * memory.paired, np.int32)

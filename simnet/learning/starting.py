@@ -65,8 +65,9 @@ def check_start(env: Environment, cohort: Cohort) -> None:
     assert cohort.weights is not None
     if cohort.weights.shape[1] != cohort.model(env).size:
         raise InputError("a run that started from given weights cannot add units that those lack")
-    first = next((cohort.rule.during(phase).remedies for phase in cohort.curriculum if phase.epochs), ())
-    for remedy in (each for each in first if each.looks_back and cohort.starts.any()):
+    first, *later = [cohort.rule.during(phase).remedies for phase in cohort.curriculum if phase.epochs] or [()]
+    idle = [each for each in first if each.looks_back or (each.end_of_phase and not later)]
+    for remedy in idle if cohort.starts.any() else ():
         advice = f"use run.extend, or set {remedy} in this call's later phases only"
         raise InputError(f"{remedy} cannot protect what weights learned before this call: {advice}")
 

@@ -68,6 +68,8 @@ class Stage:
     """Whether a later phase has a remedy that needs what this one leaves behind."""
     earlier: Any = False
     """Which scores the earlier phases taught."""
+    before: tuple[Teaching, ...] = ()
+    """What they presented."""
 
     @property
     def old(self) -> np.ndarray:
@@ -197,16 +199,19 @@ class Syllabus:
         last = max(
             (i for i, each in enumerate(rules) if any(remedy.end_of_phase for remedy in each.remedies)), default=0
         )
-        stages, earlier = list[Stage](), np.array(False)
+        stages, earlier, before = list[Stage](), np.array(False), tuple[Teaching, ...]()
         for phase, own, states in zip(phases, rules, full.states(self.env, phases)):
             teaching = self.teaching(phase, own.shuffle, own.contexts == "split")
             states = self._with_fixed_cues(full, states, rule) if rule.cueing else states
-            stage = Stage(phase, own, teaching, states, len(stages) < last, earlier)
-            earlier = earlier | stage.taught
+            stage = Stage(phase, own, teaching, states, len(stages) < last, earlier, before)
+            earlier, before = earlier | stage.taught, (*before, teaching) if phase.epochs else before
             self._check_measures(phase)
             self.cues(phase)
             holds = own.restart and own.remedies and phase.epochs and not self.env.cued
             stages.append(replace(stage, states=self._reached(full.dense, stage)) if holds and full.dense else stage)
+        for remedy in {each.rule.rehearsal for each in stages if each.phase.epochs} - {None, rule.rehearsal}:
+            if not any(each.rehearses for each in stages):
+                raise InputError(f"{remedy} has nothing to rehearse: its phases teach all that earlier ones taught")
         return stages
 
     def _with_fixed_cues(self, architecture: BaseArchitecture, states: np.ndarray | None, rule: Rule) -> np.ndarray:

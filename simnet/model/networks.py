@@ -119,8 +119,9 @@ class Networks:
 
     def _ask(self, inputs: Any, context: Sequence[str] | None) -> Activity:
         stimuli = self.ports.stimuli(inputs, self.model.inputs)
-        if self.ports.cues and context is None:
-            raise InputError(f"these networks are cued: give context, a list of tasks from {self.ports.cues}")
+        if (tasks := self.ports.cues or list(self.ports.permutations)) and context is None:
+            how = "are cued" if self.ports.cues else "see permuted inputs"
+            raise InputError(f"these networks {how}: give context, a list of tasks from {tasks}")
         if self.ports.permutations:
             task = "+".join(checks.names("context", context or ()))
             stimuli = stimuli[

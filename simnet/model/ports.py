@@ -40,7 +40,7 @@ class Ports:
             env.input_scale.offset.tolist(),
             env.input_scale.span.tolist(),
             list(env.input_names),
-            {name: list(each) for name, each in env.labels.items()},
+            {} if env.source else {name: list(each) for name, each in env.labels.items()},  # draws may differ in them
             {} if env.permutations is None else dict(zip(env.tasks, env.permutations.tolist())),
         )
 

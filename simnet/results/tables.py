@@ -189,8 +189,8 @@ def accuracies(ends: pd.DataFrame, chance: pd.Series) -> pd.DataFrame:
     """(phase, task): the mean accuracy as each phase ended, held out if it can be, with a first row for `chance`."""
     measure = "test_accuracy" if "test_accuracy" in ends and ends["test_accuracy"].notna().any() else "accuracy"
     means = ends.groupby(["phase", ends["task"].astype(str)])[measure].mean().unstack()[chance.index]
-    table = pd.concat([chance.to_frame("chance").T, means]).rename_axis(index="phase", columns=measure)
-    return table.join(table.mean(axis=1).rename("average"), rsuffix="_of_tasks").rename_axis(columns=measure)
+    table = pd.concat([chance.to_frame("chance").T, means])
+    return pd.concat([table, table.mean(axis=1).rename("average")], axis=1).rename_axis(index="phase", columns=measure)
 
 
 def rates(cohort: Cohort) -> dict[int, str]:

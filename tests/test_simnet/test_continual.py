@@ -11,7 +11,8 @@ import curricula
 import simnet
 from curricula import InputError, Phase
 from simnet.engines import numba as numba_engine
-from simnet.learning.memory import Past
+from simnet.learning.memory import Past, recall
+from simnet.learning.syllabus import Syllabus
 from tests import reference
 
 ENGINES = [
@@ -301,3 +302,65 @@ def test_in_pytorch_networks_with_their_own_pairs_of_classes_make_one_stack(monk
 def test_what_cannot_be_done_is_named(call, words):
     with pytest.raises(InputError, match=words):
         call()
+
+
+def named_table():
+    """Its first two inputs are always 0."""
+    x = pd.DataFrame(np.random.default_rng(1).random((24, 5)) * [0, 0, 1, 1, 1]).add_prefix("in")
+    return x, curricula.Environment(x, {"y": list("abcd") * 6}, attributes={"often": np.arange(24) % 3}, measured=20)
+
+
+@pytest.mark.parametrize("series", [curricula.split, lambda table: curricula.Permuted(table, 2)])
+def test_a_series_of_tasks_keeps_what_its_table_knows(series):
+    x, labelled = named_table()
+    run = simnet.train(series(labelled), NET, [Phase("task1", 2, frequencies="often")], rule=rule())
+    assert np.array_equal(run.outputs(x, "task1"), run.outputs(x.iloc[:, ::-1], "task1"))
+    assert run.env.labels["task1"][:2] == ("a", "b") and run.env.measured == 20
+
+
+def test_a_linear_layer_has_the_geometry_of_the_permuted_inputs():
+    env, wide = curricula.Permuted(named_table()[1], 2), simnet.nonmodular(2000, activation="linear")
+    run = simnet.train(env, wide, [Phase("task1", 0)], rule=rule(scale=False, loss="squared"))
+    assert simnet.diagnose(run, ["rsa"]).networks["rsa_inputs"][0] > 0.99
+
+
+def memory_of(env, first, **remedy):
+    run = simnet.train(env, NET, [first, Phase("task2", 1)], rule=rule(scale=False, **remedy))
+    syllabus = Syllabus(run.env)
+    return recall(run.networks, syllabus, run.cohort.stages(syllabus)[2], np.uint64(1), 0).memory.patterns.stimuli
+
+
+@pytest.mark.parametrize("first", [{"order": [0, 1, 4]}, {"frequencies": [1, 1, 0, 0, 1] + [0] * 19}])
+def test_a_buffer_holds_only_what_was_taught(first):
+    env = curricula.split(named_table()[1])
+    held = memory_of(env, Phase("task1", 1, **first), replay=24)
+    assert sorted(held.tolist()) == sorted(env.inputs[[0, 1, 4]].tolist())
+
+
+def test_pseudorehearsal_varies_the_inputs_that_the_old_task_showed():
+    env = curricula.Permuted(named_table()[1], 2)
+    made = memory_of(env, Phase("task1", 1), pseudorehearsal=20)
+    assert made.any(0).tolist() == env.shown(0, env.inputs).any(0).tolist() != env.inputs.any(0).tolist()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("method", ["replay", "agem"])
+def test_a_buffer_may_have_no_place_for_an_old_task(engine, method):
+    env, backwards = curricula.split(table()), PLAN[::-1]
+    runs = [simnet.train(env, NET, backwards, rule=rule(**{method: size}), engine=engine) for size in (0, 1)]
+    np.testing.assert_allclose(*(each.outcome.weights for each in runs), atol=1e-6)
+
+
+def test_a_drawn_network_goes_on_in_its_own_draw():
+    run = simnet.train(curricula.Drawn(curricula.split, labelled=named_table()[1]), NET, PLAN[:1], replications=4)
+    for k in range(4):
+        again = simnet.train(run.environment(k), NET, [Phase("task1", 0)], weights=run.networks[k])
+        assert again.final["sse"].tolist() == pytest.approx(run.final.query("replication == @k")["sse"], rel=1e-4)
+
+
+def test_a_remedy_that_could_do_nothing_is_refused():
+    env = curricula.split(table())
+    with pytest.raises(InputError, match="si cannot protect"):
+        simnet.train(env, NET, PLAN[1:2], rule=rule(si=1), weights=simnet.train(env, NET, PLAN[:1], rule=rule()))
+    with pytest.raises(InputError, match="replay has nothing to rehearse"):
+        simnet.train(env, NET, [PLAN[0], Phase(None, 1, learning={"replay": 6})], rule=rule())

@@ -143,7 +143,9 @@ def test_the_version():
 @pytest.mark.parametrize("series", [{"split": {"tasks": 3, "scenario": ["task", "class"]}}, {"permute": {"tasks": 3}}])
 def test_a_users_table_becomes_a_series_of_tasks(tmp_path, series):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(np.eye(6)[np.arange(120) % 6] * 500 + rng.normal(0, 50, (120, 6))).add_prefix("ms")
+    table = pd.DataFrame(rng.normal(0, 200, (6, 12))[np.arange(120) % 6] + rng.normal(0, 30, (120, 12))).add_prefix(
+        "ms"
+    )
     table.assign(word=list("abcdef") * 20, part=["train"] * 90 + ["test"] * 30).to_csv(
         tmp_path / "words.csv", index=False
     )
@@ -154,5 +156,5 @@ def test_a_users_table_becomes_a_series_of_tasks(tmp_path, series):
     levels = {"scenario": "class"} if "split" in series else {}
     plain, replayed = (results.accuracies(replay=each, **levels) for each in (0, 36))
     assert plain.loc["chance", "task1"] == pytest.approx(1 / 6) and plain.loc[1, "task1"] > 0.9
-    assert replayed.loc[3, "average"] > plain.loc[3, "average"] + 0.2
+    assert replayed.loc[3, "average"] > max(0.95, plain.loc[3, "average"])
     assert len(list(tmp_path.glob("out/figures/*accuracy-after*.png"))) == 1
