@@ -117,6 +117,7 @@ class Permuted(Environment):
         return np.ones(self.n_outputs, bool), Scale.none(self.n_outputs)
 
     def wanted(self, context: int, rows: Any = slice(None), held_out: bool = False) -> np.ndarray:
+        """The classes, on the outputs that this context's task has."""
         classes, start = self.split(held_out).answers[rows, 0], self._starts[context]
         return np.pad(classes, ((0, 0), (start, self.n_outputs - start - classes.shape[1])))
 

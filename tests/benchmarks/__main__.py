@@ -20,6 +20,7 @@ SECTIONS = {
     "interfaces": "whole_studies",
     "fixed_costs": "whole_studies",
     "large": "whole_studies",
+    "permuted": "whole_studies",
     "cluster": "whole_studies",
     "continual": "continual",
     "continual_avx2": "continual",

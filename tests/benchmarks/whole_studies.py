@@ -65,6 +65,10 @@ def features(folder):
     )
     adam = {"environment": sheet, "curriculum": [{"epochs": 10}], "learning": {"method": "adam"}}
     yield "The CSV file with Adam", adam, (20, 400)
+    mixed = [{"tasks": {"what": 0.7, "where": 0.3}, "switch": 0.1, "trials": 24_300}]
+    yield "A switching mixture, with RSA", {"curriculum": mixed, "diagnostics": ["rsa"]}, (20, 2000)
+    forgetting = [{"tasks": "what", "epochs": 100}, {"tasks": "where", "epochs": 200}]
+    yield "Replay and SI", {"curriculum": forgetting, "learning": {"replay": 54, "si": 0.1}}, (20, 1000)
     yield "Evolution, 20 generations", {"curriculum": [{"epochs": 100}], "evolution": {"generations": 20}}, (1, 8)
 
 
@@ -116,6 +120,21 @@ def large():
     for count in (10_000, 100_000):
         seconds, memory = command(BASE | {"replications": count})
         row(f"{count:,}", 1e3 * seconds / count, memory)
+
+
+def permuted():
+    """One network, with SI, and 1,000 steps a task."""
+    header("Tasks of Permuted MNIST", "Seconds", "Peak GB")
+    for tasks in (2, 5, 10):
+        study = {
+            "environment": {"name": "permuted-mnist", "tasks": tasks},
+            "architecture": {"layers": [400, 400], "activation": "relu", "output": "softmax"},
+            "curriculum": [{"tasks": f"task{i + 1}", "trials": 128_000} for i in range(tasks)],
+            "learning": {"method": "adam", "rate": 1e-3, "batch": 128, "loss": "cross-entropy", "si": 0.1},
+            "replications": 1,
+            "record_every": 0,
+        }
+        row(tasks, *min(command(study) for _ in range(1 + (tasks == 2))))  # the first run compiles
 
 
 def cluster():

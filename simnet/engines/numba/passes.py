@@ -208,6 +208,7 @@ class Passes:
         return self.design.activation.slope(self.ops, activity=self.space[self.activity(index, frame) + span])
 
     def softmax(self, frame: Frame) -> Iterator[tuple[Offset, Vector]]:
+        """Turn the output layer's net input into shares of each response group, vector by vector."""
         layout, space, top, own = self.layout, self.space, self.layout.layers[-1], self.activity(-1, frame)
         self.across_groups(own, Vector.at_least, layout.group_values)
         for span in self.each_vector(top):
