@@ -29,10 +29,12 @@ class Messages:
             others = stimuli[:, list(model.shape.entering(index))], control, np.ones(1, np.float32)
             beside = (np.broadcast_to(each, (*below.shape[:2], each.shape[-1])) for each in others)
             self.inputs.append(np.concatenate([below, *beside], axis=2))
-        self.slopes = [
-            model.activation.slope(NUMPY, activity=activity, x=x @ matrix if model.activation.needs_net else None)
-            for activity, x, matrix in zip(layers[:-1], self.inputs, self.matrices)
-        ]
+        self.slopes = []
+        for activity, x, matrix in zip(layers[:-1], self.inputs, self.matrices):
+            slope = model.activation.slope(
+                NUMPY, activity=activity, x=x @ matrix if model.activation.needs_net else None
+            )
+            self.slopes.append(np.broadcast_to(slope, activity.shape))  # a linear unit's is one number
 
     def deltas(self, top: np.ndarray, columns: slice) -> list[np.ndarray]:
         """Each layer's deltas, from those of some `columns` of the outputs."""

@@ -35,6 +35,20 @@ def test_random_combinations_follow_the_twin(seed, engine):
     check(*description, descriptions.surgery(*description), count=2, engine=engine, device="cpu")
 
 
+@pytest.mark.parametrize("activation", list(ACTIVATIONS.parts))
+def test_ewc_in_batches_follows_the_twin_under_every_activation(activation):
+    pytest.importorskip("torch")
+    env, plan = random_environment(np.random.default_rng(0)), [Phase("t0", 2), Phase("t1", 2)]
+    check(
+        env,
+        simnet.nonmodular(4, 3, activation=activation),
+        plan,
+        Backprop(0.05, batch=4, ewc=1),
+        engine="torch",
+        device="cpu",
+    )
+
+
 def every_part():
     """Each registered part by itself, with the setting that turns it on."""
     yield from ({"activation": name} for name in ACTIVATIONS.parts)
