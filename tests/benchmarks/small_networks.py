@@ -217,8 +217,9 @@ def evolution():
 
     def timed(*arguments):
         start = time.perf_counter()
-        drive(*arguments)
+        paused = drive(*arguments)
         inside.append(time.perf_counter() - start)
+        return paused
 
     evolve.run(RETINA, evolve.Search(generations=1))
     numba_engine.drive = timed
