@@ -50,7 +50,7 @@ def train(
     `weights` goes on from an earlier `run.weights` or from loaded networks, with their scales and lesions.
     `keep_weights` keeps the weights at every record, which spares `diagnose(run, along=True)` a replay.
     `measures` names plug-ins to take at every record, beside the standard ones.
-    `engine` is "numba" or "torch", and by default is chosen to suit the work. `device` is "cpu" or "cuda".
+    `engine` is "numba" or "torch", and `device` is "cpu", "cuda" or "cuda:N". Both are chosen to suit the work.
     `progress` is called now and then with the count of networks that have finished.
     """
     env = as_environment(env)
@@ -68,7 +68,7 @@ def train(
         architecture, curriculum, rule, np.zeros(0, np.uint64), record_every, keep_weights, record_trials=record_trials
     )
     env, start = defaults.scaled(env, architecture, rule), None
-    engine = engines.choose(cohort, engine, device, env)
+    engine, device = engines.place(env, cohort, engine, device)
     if weights is not None:
         env, start = starting.start_from(weights, env, cohort, device)
     count = checks.integer("replications", (len(start) if start else 1) if replications is None else replications, 1)

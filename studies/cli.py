@@ -83,7 +83,7 @@ def run(
         list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Run part of the study. A later run adds the rest.")
     ] = None,
     device: Annotated[
-        str | None, typer.Option(metavar="cpu|cuda", help="For the PyTorch engine. Default: a GPU if any.")
+        str | None, typer.Option(metavar="cpu|cuda[:N]", help="Default: a GPU for work that gains from one.")
     ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")

@@ -7,6 +7,7 @@ import hypothesis
 import pytest
 
 import curricula
+from simnet.runtime import devices
 from tests import samples
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -22,6 +23,11 @@ def loopback_only(event, arguments):
 
 
 sys.addaudithook(loopback_only)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not devices.find():
+        pytest.skip("no GPU")
 
 
 @pytest.fixture(scope="session", autouse=True)

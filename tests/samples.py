@@ -3,9 +3,12 @@
 import gzip
 
 import numpy as np
+import pytest
 
 import curricula
 from curricula.environments import mnist
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 def idx(array):

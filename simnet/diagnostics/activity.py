@@ -2,6 +2,7 @@
 
 *Crossed* activity has the shape (..., draw, 2, 2, unit). A draw takes two values of each of two features and crosses
 them: the first axis of size 2 runs over the first feature. Leading axes, such as networks, are kept in the result.
+Activity may be a PyTorch tensor, and is then summed on its own device.
 """
 
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curricula import InputError
+from simnet.runtime import arrays
 
 _CONTRASTS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], np.float32) / 2
 
@@ -23,10 +25,16 @@ class Encoding(NamedTuple):
 
 def floats(field: str, values: Any, axes: int) -> np.ndarray:
     """An array of numbers with at least so many axes."""
-    array = np.asarray(values)
+    array = np.asarray(arrays.on_host(values))
     if array.ndim < axes or array.dtype.kind not in "biuf":
         raise InputError(f"{field} must be an array of numbers with at least {axes} axes, not of shape {array.shape}")
     return array if array.dtype.kind == "f" else array.astype(float)
+
+
+def _in_place(field: str, values: Any, axes: int) -> np.ndarray:
+    """As `floats`, but a tensor of single precision stays one."""
+    stays = (xp := arrays.library(values)) is not np and values.dtype == xp.float32 and values.ndim >= axes
+    return values if stays else floats(field, values, axes)
 
 
 def ratio(part: Any, whole: Any) -> np.ndarray:
@@ -39,7 +47,10 @@ def mean_of_known(values: np.ndarray, axis: int = -1) -> np.ndarray:
 
 
 def squares(values: np.ndarray) -> np.ndarray:
-    return np.einsum("...u,...u->...", values, values)
+    """Their sum over the last axis, in NumPy."""
+    if arrays.library(values) is np:
+        return np.einsum("...u,...u->...", values, values)
+    return arrays.on_host((values * values).sum(-1))
 
 
 def encoding(activity: Any, features: Mapping[str, Any], contexts: Any = None) -> Encoding:
@@ -71,10 +82,10 @@ def encoding(activity: Any, features: Mapping[str, Any], contexts: Any = None) -
 
 def effects(crossed: Any) -> np.ndarray:
     """(..., draw, 3, unit): each feature's `β = s·h / 2` with `s = ±1`, and then their interaction."""
-    crossed = floats("crossed activity", crossed, 4)
+    crossed = _in_place("crossed activity", crossed, 4)
     if crossed.shape[-3:-1] != (2, 2):
         raise InputError(f"crossed activity must have the shape (..., draw, 2, 2, unit), not {crossed.shape}")
-    return _CONTRASTS @ crossed.reshape(*crossed.shape[:-3], 4, -1)
+    return arrays.beside(_CONTRASTS, crossed) @ crossed.reshape(*crossed.shape[:-3], 4, -1)
 
 
 def crossed_fit(crossed: Any) -> np.ndarray:
@@ -91,12 +102,13 @@ def crosstalk(crossed: Any) -> np.ndarray:
 
 def interaction_magnitude(crossed: Any, crossed_elsewhere: Any) -> np.ndarray:
     """MIE: the distance between a feature's encodings in two contexts, averaged over both features and over draws."""
-    return np.sqrt(squares(effects(np.subtract(crossed, crossed_elsewhere))[..., :2, :])).mean((-2, -1))
+    here, elsewhere = (_in_place("crossed activity", each, 4) for each in (crossed, crossed_elsewhere))
+    return np.sqrt(squares(effects(here - elsewhere)[..., :2, :])).mean((-2, -1))
 
 
 def hidden_variance(activity: Any) -> np.ndarray:
     """V_H: the summed variance of (..., trial, unit)."""
-    activity = floats("activity", activity, 2)
+    activity = _in_place("activity", activity, 2)
     return squares(activity - activity.mean(-2, keepdims=True)).mean(-1)
 
 

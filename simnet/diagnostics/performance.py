@@ -8,6 +8,7 @@ import numpy as np
 from curricula import Routing
 from simnet.diagnostics import activity
 from simnet.diagnostics.case import Absent, Case, Findings
+from simnet.runtime import arrays
 
 _IMAGE_UNITS = 100
 _NO_CUES = Absent("the environment has no contexts: every task is answered at once")
@@ -35,7 +36,7 @@ def from_draws(case: Case) -> Findings:
         shown = case.networks.in_contexts(env, distinct, contexts)
 
         def crossed(layer: np.ndarray, rows: np.ndarray | None = rows, draws: int = len(stimuli)) -> np.ndarray:
-            return (layer if rows is None else layer.take(rows, axis=2)).reshape(*layer.shape[:2], draws, 2, 2, -1)
+            return (layer if rows is None else layer[:, :, rows]).reshape(*layer.shape[:2], draws, 2, 2, -1)
 
         hidden, drive = [crossed(layer) for layer in shown.hidden], crossed(shown.drive)
         for depth, layer in enumerate(hidden, 1):
@@ -82,11 +83,11 @@ def losses(case: Case) -> Findings:
     env, pairs = case.env, _pairs(case)
     scores, losses = env.scores(True), []
     for score in scores:
-        error = case.tested.outputs[:, score.context, score.rows] - env.wanted(score.context, score.rows, True)
-        error = error[..., score.columns]
+        outputs = case.tested.outputs[:, score.context, score.rows]
+        error = (outputs - arrays.beside(env.wanted(score.context, score.rows, True), outputs))[..., score.columns]
         squares = activity.squares(error)
         if not case.networks.model.output.activation.bounds:  # smooth L1 is half the square only for errors within 1
-            squares -= activity.squares((np.abs(error) - 1).clip(min=0))
+            squares -= activity.squares((abs(error) - 1).clip(min=0))
         losses.append(0.5 * squares.mean(1) / error.shape[2])
     table = np.stack(losses, axis=1) * (len(env.groups) if isinstance(env, Routing) else 1)
     paired = [score.context in pairs for score in scores]
@@ -94,3 +95,7 @@ def losses(case: Case) -> Findings:
         "mean_loss": table[:, case.ever_taught].mean(1) if case.ever_taught.any() else Absent("nothing was taught"),
         "loss_2task": table[:, paired].mean(1) if pairs else _NO_PAIRS,
     }
+
+
+ON_ANY_DEVICE = (from_draws, in_two_tasks, losses)
+"""These take activity as arrays or as tensors."""

@@ -1,7 +1,8 @@
 """Every diagnostic that applies to a run, in one call."""
 
 import html
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from curricula import InputError, checks
 from simnet import engines
-from simnet.diagnostics import course
+from simnet.diagnostics import course, performance
 from simnet.diagnostics.activity import mean_of_known
 from simnet.diagnostics.case import Absent, Case, Findings, Probe
 from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES
@@ -17,7 +18,7 @@ from simnet.learning.cohort import Outcome
 from simnet.model.measures import MEASURES
 from simnet.results import tables
 from simnet.results.run import Run
-from simnet.runtime import threads
+from simnet.runtime import devices, threads
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,6 +125,41 @@ class _Examiner:
         for rows in np.split(order, np.flatnonzero(breaks) + 1):
             yield from (rows[start : start + size] for start in range(0, len(rows), size))
 
+    def _stays_on_device(self, function: Callable[[Case], Findings]) -> bool:
+        return self.run.device != devices.CPU and function in performance.ON_ANY_DEVICE
+
+    def _parts(
+        self,
+        functions: list[Callable[[Case], Findings]],
+        resident: bool,
+        weights: np.ndarray,
+        phases: np.ndarray,
+        networks: np.ndarray,
+        ended: bool,
+    ) -> Iterator[tuple[np.ndarray, Findings]]:
+        """Blocks of rows, each with what the functions find in it."""
+        run, env, ever = self.run, self.run.env, np.any([stage.taught for stage in self.run.stages], axis=0)
+        trained = engines.torch.resident(run.networks, run.device) if resident else run.networks
+        patterns = len(env.inputs[: env.measured])
+        if performance.from_draws in functions:
+            patterns = max(patterns, 4 * self.probe.draws * bool(self.probe.distinct))
+        blocks = list(self._blocks(phases, networks, ended, trained.at_once(patterns * len(env.contexts))))
+
+        def work(rows: np.ndarray) -> Findings:
+            stage, first, found = run.stages[max(phases[rows[0]], 1)], int(networks[rows[0]]), Findings()
+            probe = Probe(env.drawn(run.cohort.keys[first]), self.probe.draws) if env.source else self.probe
+            own = replace(trained, parameters=weights[rows], clocks=None)
+            past = run.between(first, first + len(rows)) if ended else None
+            case = Case(probe, own, stage.rule, stage.taught, ever, self.layer, past)
+            with own.working(), np.errstate(invalid="ignore"):
+                for function in functions:
+                    threads.check_stop()
+                    found |= function(case)
+            return found
+
+        with threads.serial_libraries:
+            return zip(blocks, threads.in_parallel(work, blocks, 1 if env.source else self.workers))
+
     def examine(
         self, names: Sequence[str], weights: np.ndarray, phases: np.ndarray, networks: np.ndarray, ended: bool = False
     ) -> Findings:
@@ -131,26 +167,11 @@ class _Examiner:
         chosen = list(dict.fromkeys(part.examine for name, part in DIAGNOSTICS.parts.items() if name in names))
         if not chosen or not len(weights):
             return {}
-        run, env, ever = self.run, self.run.env, np.any([stage.taught for stage in self.run.stages], axis=0)
-        patterns = len(env.inputs[: env.measured])
-        if DIAGNOSTICS["r2"].examine in chosen:
-            patterns = max(patterns, 4 * self.probe.draws * bool(self.probe.distinct))
-        blocks = list(self._blocks(phases, networks, ended, run.networks.at_once(patterns * len(env.contexts))))
-
-        def work(rows: np.ndarray) -> Findings:
-            stage, first, found = run.stages[max(phases[rows[0]], 1)], int(networks[rows[0]]), Findings()
-            probe = Probe(env.drawn(run.cohort.keys[first]), self.probe.draws) if env.source else self.probe
-            own = replace(run.networks, parameters=weights[rows], clocks=None)
-            past = run.between(first, first + len(rows)) if ended else None
-            case = Case(probe, own, stage.rule, stage.taught, ever, self.layer, past)
-            with np.errstate(invalid="ignore"):
-                for function in chosen:
-                    threads.check_stop()
-                    found |= function(case)
-            return found
-
-        with threads.serial_libraries:
-            parts = threads.in_parallel(work, blocks, 1 if env.source else self.workers)
+        blocks, parts = list[np.ndarray](), list[Findings]()
+        for resident, functions in itertools.groupby(chosen, self._stays_on_device):
+            for rows, part in self._parts(list(functions), resident, weights, phases, networks, ended):
+                blocks.append(rows)
+                parts.append(part)
         result, unwanted = Findings(), set(NAMES) - set(names)
         for name in dict.fromkeys(
             name for part in parts for name in part if name.partition("_layer")[0] not in unwanted

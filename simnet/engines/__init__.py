@@ -8,17 +8,17 @@ from typing import Protocol
 import numpy as np
 
 from curricula import Environment, InputError, checks
-from simnet.engines import numba, torch
-from simnet.engines.costs import bytes_per_network
+from simnet.engines import costs, numba, torch
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.model.networks import Networks
 from simnet.model.ports import Ports
-from simnet.runtime import threads
+from simnet.runtime import devices, threads
 
 Progress = Callable[[int], None] | None
 _LARGE_BATCH, _LARGE_NETWORK = 32, 200_000
-"""From these sizes together, a GPU is taken if there is one. On a CPU the Numba engine is the faster at any size."""
-_SNAPSHOT_BYTES = 2**28
+"""From these sizes together, a GPU beats the Numba engine. On a CPU that engine is the faster at any size."""
+_LARGE_STEP = 200_000
+"""From so many weights times patterns in a batch, PyTorch is faster on a GPU than on a CPU."""
 
 
 class Engine(Protocol):
@@ -32,14 +32,14 @@ class Engine(Protocol):
 
     def draw_key(self, env: Environment, cohort: Cohort) -> Hashable: ...
 
-    def draws_at_once(self, env: Environment, cohort: Cohort, device: str | None) -> int: ...
+    def draws_at_once(self, env: Environment, cohort: Cohort, device: str, share: int) -> int: ...
 
     def train(
         self,
         env: Environment,
         cohorts: Sequence[Cohort],
         workers: int,
-        device: str | None,
+        device: str,
         progress: Progress,
         draws: Sequence[Environment] = (),
     ) -> Outcome: ...
@@ -48,19 +48,31 @@ class Engine(Protocol):
 ENGINES: dict[str, Engine] = {"numba": numba, "torch": torch}
 
 
-def choose(cohort: Cohort, engine: str | None, device: str | None, env: Environment | None = None) -> str:
-    """The engine for a cohort, after checking that it can run all that is asked. Without `env`, size plays no part."""
-    checks.one_of("device", device or "cpu", ("cpu", "cuda"))
+def choose(cohort: Cohort, engine: str | None, device: str | None) -> str:
+    """The engine for a cohort on a device, after checking that it can run all that is asked."""
+    devices.check(device)
     if engine is None:
-        engine, batch = "numba", cohort.rule.batch
         # One pattern at a time is hundreds of times slower in PyTorch, so a mere option does not send it there.
-        if numba.refusal(cohort if batch > 1 else replace(cohort, record_every=None), device if batch > 1 else None):
-            engine = "torch"
-        elif env and batch >= _LARGE_BATCH and cohort.model(env).size >= _LARGE_NETWORK:
-            engine = "torch" if device != "cpu" and torch.finds_gpu() else engine
+        asked = (cohort, device) if cohort.rule.batch > 1 else (replace(cohort, record_every=None), None)
+        engine = "torch" if numba.refusal(*asked) else "numba"
     if cause := ENGINES[checks.one_of("engine", engine, ENGINES)].refusal(cohort, device):
         raise InputError(cause)
     return engine
+
+
+def gains_from_gpu(env: Environment, cohort: Cohort, engine: str | None) -> bool:
+    """Whether its steps are large enough to take a GPU unasked."""
+    chosen, batch, size = choose(cohort, engine, None), cohort.rule.batch, cohort.model(env).size
+    if chosen == "torch":
+        return batch * size >= _LARGE_STEP
+    return engine is None and batch >= _LARGE_BATCH and size >= _LARGE_NETWORK
+
+
+def place(env: Environment, cohort: Cohort, engine: str | None, device: str | None) -> tuple[str, str]:
+    """The engine and the device on this machine, of which either may be named."""
+    choose(cohort, engine, device)
+    device = devices.resolve(device) if device or gains_from_gpu(env, cohort, engine) else devices.CPU
+    return choose(cohort, engine, device), device
 
 
 def batch_key(env: Environment, cohort: Cohort, engine: str) -> Hashable:
@@ -81,7 +93,7 @@ def train(
     cohorts: Sequence[Cohort],
     engine: str = "numba",
     workers: int | None = None,
-    device: str | None = None,
+    device: str = devices.CPU,
     progress: Progress = None,
 ) -> Outcome:
     """Train cohorts of one `batch_key` in one batch. Their networks come back in order."""
@@ -104,12 +116,12 @@ def _without_diverged(outcome: Outcome) -> Outcome:
 def keeping_weights(env: Environment, cohort: Cohort, engine: str) -> list[Cohort]:
     """The cohort in pieces whose weights at every record fit in memory. Stacks, and so rounding, stay the same."""
     cohort = replace(cohort, keep_weights=True, measures=())
-    step = max(1, _SNAPSHOT_BYTES // bytes_per_network(env, cohort)) if engine == "numba" else len(cohort)
+    step = costs.networks_at_once(env, cohort) if engine == "numba" else len(cohort)
     return [cohort.between(first, first + step) for first in range(0, len(cohort), step)]
 
 
 def _with_own_measures(
-    env: Environment, cohorts: Sequence[Cohort], engine: str, workers: int, device: str | None, progress: Progress
+    env: Environment, cohorts: Sequence[Cohort], engine: str, workers: int, device: str, progress: Progress
 ) -> Outcome:
     parts: list[Outcome] = []
     for cohort in cohorts:
@@ -120,7 +132,7 @@ def _with_own_measures(
     return Outcome.join(parts)
 
 
-def _measured(env: Environment, cohort: Cohort, outcome: Outcome, device: str | None) -> Outcome:
+def _measured(env: Environment, cohort: Cohort, outcome: Outcome, device: str) -> Outcome:
     """A user's measures are taken afterwards, from the weights at every record."""
     sound = np.isfinite(outcome.values[:, 0, 0])
     own = np.full((*outcome.values.shape[:2], len(cohort.measures)), np.nan, np.float32)
@@ -137,16 +149,12 @@ def _measured(env: Environment, cohort: Cohort, outcome: Outcome, device: str | 
 
 
 def _in_own_environments(
-    env: Environment, cohorts: Sequence[Cohort], engine: str, workers: int, device: str | None, progress: Progress
+    env: Environment, cohorts: Sequence[Cohort], engine: str, workers: int, device: str, progress: Progress
 ) -> Outcome:
     """Each thread draws a few networks' environments, and trains them while the others draw."""
     count, finished = sum(map(len, cohorts)), []
-    size = min(ENGINES[engine].draws_at_once(env, each, device) for each in cohorts)
-    if engine == "numba":  # a stack's size must not depend on the workers, since its rounding does
-        room = _SNAPSHOT_BYTES // max(bytes_per_network(env, _keeping(each)) for each in cohorts)
-        size = max(1, min(size, room, -(-count // workers)))
-    elif device != "cpu" and torch.finds_gpu():
-        workers = 1
+    workers = devices.at_once(device, workers)
+    size = max(1, min(ENGINES[engine].draws_at_once(env, _keeping(c), device, -(-count // workers)) for c in cohorts))
 
     def work(cohort: Cohort) -> list[Outcome]:
         parts, first = [], 0

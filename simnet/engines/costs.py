@@ -5,6 +5,8 @@ import psutil
 from curricula import Environment, InputError
 from simnet.learning.cohort import Cohort
 
+_RECORD_BYTES = 2**28
+
 
 def _scores(env: Environment) -> int:
     return (len(env.contexts) if env.cued else len(env.tasks)) * len(env.splits)
@@ -18,6 +20,11 @@ def bytes_per_network(env: Environment, cohort: Cohort) -> int:
         + trials * (40 + 12 * env.n_outputs)
         + cohort.most_records(env) * (58 + 120 * _scores(env) + 8 * size * cohort.keep_weights)
     )
+
+
+def networks_at_once(env: Environment, cohort: Cohort) -> int:
+    """Those whose records one call may hold."""
+    return max(1, _RECORD_BYTES // bytes_per_network(env, cohort))
 
 
 def bytes_per_draw(env: Environment) -> int:

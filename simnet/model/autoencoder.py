@@ -98,7 +98,7 @@ class Convolutional(Model):
         return flat
 
     def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
-        return self.stack().activity(flat, stimuli, controls)
+        return self.stack().fetched(flat, stimuli, controls, self.device)
 
     def stack(self) -> Any:
         require_torch()

@@ -8,6 +8,7 @@ import numpy as np
 
 from curricula import Environment, InputError
 from curricula.environments.environment import Score
+from simnet.runtime import arrays
 from simnet.runtime.registry import Code, Registry, blaming
 
 MEASURES = ("sse", "aae", "mae", "mistaken", "accuracy")
@@ -72,15 +73,17 @@ def accuracy(env: Environment, score: Score, outputs: np.ndarray, signs: np.ndar
     """The share of right answers, from (network, pattern, output) and the `sides`, both for the score's columns."""
     if not (answers := np.count_nonzero(signs)):
         return np.full(len(outputs), np.nan)
-    thresholds = np.full_like(outputs, 0.5)
+    xp, signs = arrays.library(outputs), arrays.beside(signs, outputs)
+    thresholds = xp.full_like(outputs, 0.5)
     for group in (env.groups[name] for name in env.classes):
         if score.columns.start <= group.start < score.columns.stop:
             own = slice(group.start - score.columns.start, group.stop - score.columns.start)
-            thresholds[..., own] = np.where(signs[:, own] > 0, -np.inf, outputs[..., own]).max(2, keepdims=True)
-    return (signs * (outputs - thresholds) > 0).sum((1, 2)) / answers
+            thresholds[..., own] = xp.amax(xp.where(signs[:, own] > 0, -np.inf, outputs[..., own]), 2)[..., None]
+    return arrays.on_host((signs * (outputs - thresholds) > 0).sum((1, 2))) / answers
 
 
 def of_errors(errors: np.ndarray) -> list[np.ndarray]:
     """From errors (network, pattern, output) to all the measures but accuracy."""
-    size = np.abs(errors).reshape(len(errors), -1)
-    return [0.5 * np.square(size).sum(-1), size.mean(-1), size.max(-1), (size > MISTAKEN).sum(-1)]
+    xp, size = arrays.library(errors), abs(errors).reshape(len(errors), -1)
+    found = 0.5 * xp.square(size).sum(-1), size.mean(-1), xp.amax(size, -1), (size > MISTAKEN).sum(-1)
+    return [arrays.on_host(each) for each in found]

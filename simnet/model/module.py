@@ -107,7 +107,7 @@ class UsersModel(Model):
         return self.stack().initial(keys, init.draw(keys, self.layers, np.ones(self.size)) if init.imposed else None)
 
     def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
-        return self.stack().activity(flat, stimuli, controls)
+        return self.stack().fetched(flat, stimuli, controls, self.device)
 
     def stack(self) -> Any:
         require_torch()

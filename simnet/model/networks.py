@@ -1,5 +1,6 @@
 """Trained networks, apart from how they were trained: ask them, save them, load them."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,6 +14,7 @@ from curricula.environments.environment import Score
 from simnet.model import measures
 from simnet.model.base import Activity, Model
 from simnet.model.ports import Ports
+from simnet.runtime import arrays
 from simnet.runtime.files import read_arrays, write_arrays
 from simnet.runtime.registry import Code
 
@@ -72,7 +74,8 @@ class Networks:
         each = [
             self.activity(env.shown(i, stimuli), env.controls[i, None]) for i in np.arange(len(env.contexts))[contexts]
         ]
-        *hidden, drive, outputs = (np.concatenate(layer, 1) for layer in zip(*((*a.hidden, *a[1:]) for a in each)))
+        layers, join = zip(*((*a.hidden, *a[1:]) for a in each)), arrays.library(each[0].outputs).concatenate
+        *hidden, drive, outputs = (join(layer, 1) for layer in layers)
         return Activity(hidden, drive, outputs)
 
     def answers(self, env: Environment, held_out: bool) -> list[np.ndarray]:
@@ -135,6 +138,10 @@ class Networks:
         """How many can hold their activity on so many patterns."""
         return max(1, _BLOCK // (patterns * self.model.units))
 
+    def working(self) -> contextlib.AbstractContextManager[None]:
+        """The context in which to work on their activity."""
+        return contextlib.nullcontext()
+
     def blocks(self, patterns: int) -> Iterator["Networks"]:
         """Groups small enough to hold their activity on so many patterns."""
         step = self.at_once(patterns)
@@ -168,19 +175,24 @@ class Networks:
             return lambda a, epochs: measures.users(own, scale.values(a), scale.values(wanted[:, columns]), epochs)
         low, high = (each[:, columns] for each in output.limits(env, wanted, True, output.measured(targets)))
         signs = measures.sides(env, score.context, wanted)[:, columns]
-        return lambda a, _: [*measures.of_errors(a.clip(low, high) - a), measures.accuracy(env, score, a, signs)]
+
+        def standard(a: np.ndarray, _: np.ndarray) -> list[np.ndarray]:
+            errors = a.clip(arrays.beside(low, a), arrays.beside(high, a)) - a
+            return [*measures.of_errors(errors), measures.accuracy(env, score, a, signs)]
+
+        return standard
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.npz` file of plain arrays, which `simnet.load` reads."""
         header = {"format": FORMAT, "kind": type(self.model).__name__, "body": self.model.header()}
-        arrays = {name: getattr(self, name) for name in ("parameters", "clocks", "lesioned")}
-        known = {name: array for name, array in arrays.items() if array is not None}
+        own = {name: getattr(self, name) for name in ("parameters", "clocks", "lesioned")}
+        known = {name: array for name, array in own.items() if array is not None}
         write_arrays(path, header | {"ports": asdict(self.ports)}, **known)
 
 
 def load(path: str | os.PathLike[str]) -> Networks:
     """Networks that `run.save` wrote. Those of a user's module need that module to be registered."""
-    header, arrays = read_arrays(path, "saved networks", FORMAT)
+    header, stored = read_arrays(path, "saved networks", FORMAT)
     if header.get("kind") not in Model.KINDS:
         raise InputError(f"{path} does not hold saved networks")
-    return Networks(Model.KINDS[header["kind"]].from_header(header["body"]), Ports(**header["ports"]), **arrays)
+    return Networks(Model.KINDS[header["kind"]].from_header(header["body"]), Ports(**header["ports"]), **stored)

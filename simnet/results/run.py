@@ -31,7 +31,7 @@ class Run:
     cohort: Cohort
     outcome: Outcome
     engine: str
-    device: str | None = None
+    device: str = "cpu"
     first: int = 0
     workers: int | None = None
     asked: tuple[Curriculum, Rule] | None = None

@@ -43,7 +43,6 @@ class Chunk:
     """Work that is done, and stored, at once."""
 
     pieces: list[Piece]
-    device: str | None
     generations: range = range(0)
     """In evolution, a chunk is one piece, and these of its generations. With none, it judges the champions."""
     previous: Tables | None = None
@@ -67,13 +66,13 @@ def _columns(table: pd.DataFrame) -> Columns:
 
 def _train(env: Environment, chunk: Chunk, workers: int) -> Tables:
     cohorts, job = [piece.job.networks(piece.start, piece.stop) for piece in chunk.pieces], chunk.pieces[0].job
-    outcome = engines.train(env, cohorts, job.engine, workers, chunk.device)
+    outcome = engines.train(env, cohorts, job.engine, workers, job.device)
     found = {"networks": tables.networks(env, outcome, cohorts), "tasks": tables.final(env, outcome, cohorts)}
     if job.diagnose:
         ends, parts = np.cumsum([len(each) for each in cohorts]).tolist(), []
         for piece, cohort, end in zip(chunk.pieces, cohorts, ends):
             first = end - len(cohort)
-            run = simnet.Run(env, cohort, outcome.between(first, end), job.engine, chunk.device, first, workers)
+            run = simnet.Run(env, cohort, outcome.between(first, end), job.engine, job.device, first, workers)
             parts.append(_diagnose(run, piece, workers))
         names = dict.fromkeys(name for part in parts for name in part)
         found = {name: pd.concat([part[name] for part in parts if name in part]) for name in names}
@@ -81,7 +80,7 @@ def _train(env: Environment, chunk: Chunk, workers: int) -> Tables:
     if job.items:
         found["items"] = tables.items(
             env,
-            simnet.Networks(cohorts[0].model(env, chunk.device), Ports.of(env), outcome.weights),
+            simnet.Networks(cohorts[0].model(env, job.device), Ports.of(env), outcome.weights),
             np.concatenate([each.keys for each in cohorts]),
         )
     kept = {"replication": np.arange(len(outcome.weights)), "parameters": outcome.weights}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from curricula import Environment, InputError
-from simnet.runtime import registry
+from simnet.runtime import devices, registry
 from studies.execution.chunks import Chunk, Tables, execute
 
 CONNECT_SECONDS = 10
@@ -75,6 +75,17 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self.client, self.version = client, _identify()()
         self.environments: dict[Environment, Any] = {}
+
+    def find(self, device: str | None) -> devices.Card | None:
+        """As `devices.find`, but a GPU that every worker has. Each takes its own card, unless one is named."""
+        found = self.client.run(devices.find, device, on_error="return")
+        for worker, card in found.items():
+            if isinstance(card, Exception):
+                raise InputError(f"on the worker {worker}: {card}")
+        if not all(found.values()) or not (found or device):
+            return None
+        names = ", ".join(sorted({card.name for card in found.values()})) or "GPUs"
+        return devices.Card(device or "cuda", names, sum(card.lanes for card in found.values()))
 
     def _submit(self, env: Environment, chunk: Chunk) -> Any:
         if env not in self.environments:

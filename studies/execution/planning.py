@@ -42,14 +42,12 @@ class Estimate:
 class Planner:
     """For some or all of a study's conditions."""
 
-    def __init__(self, study: Study, chosen: list[Condition], device: str | None) -> None:
+    def __init__(self, study: Study, chosen: list[Condition]) -> None:
         longest: dict[str, Condition] = {}
         for each in sorted(chosen, key=lambda each: each.replications):
             longest[each.job.key] = each
-        self.study, self.device = study, device
+        self.study = study
         self.conditions = [each for each in chosen if longest[each.job.key] is each]
-        if device == "cuda" and all(each.job.engine == "numba" for each in self.conditions):
-            engines.choose(self.conditions[0].job.cohort, "numba", device)
         self.seconds = {each: _seconds(each) for each in self.conditions}
         """For one replication; in evolution, for one of its generations."""
         total = sum(self.seconds[each] * each.replications for each in self.conditions)
@@ -139,14 +137,14 @@ class Planner:
             for span in _cut(spans, job.recorded, together):
                 if job.engine == "torch" or not filling[group] or room[group] < cost * len(span):
                     filling[group], room[group] = [], 1.0
-                    chunks.append((each.env, Chunk(filling[group], self.device if job.engine == "torch" else None)))
+                    chunks.append((each.env, Chunk(filling[group])))
                 filling[group].append(Piece(job, span.start, span.stop))
                 room[group] -= cost * len(span)
         return chunks
 
     def _stack(self, condition: Condition) -> int:
         """Stacks are the same however often a study is stopped, so their rounding is too."""
-        return min(32, engines.torch.stack_size(condition.env, condition.job.cohort, self.device))
+        return min(32, engines.torch.stack_size(condition.env, condition.job.cohort, condition.job.device))
 
     def _next_generations(self, condition: Condition, store: Store) -> Iterator[Chunk]:
         """Each run goes on from its latest checkpoint, and is judged once that is of the last generation."""
@@ -160,7 +158,7 @@ class Planner:
             for span in _cut(_spans(missing[lived[missing] == done].tolist()), None, _RUNS_PER_CHUNK):
                 previous = store.checkpoint(job.lineage, done, span) if done else None
                 generations = range(done, min(done - done % step + step, job.search.generations))
-                yield Chunk([Piece(job, span.start, span.stop)], None, generations, previous)
+                yield Chunk([Piece(job, span.start, span.stop)], generations, previous)
 
 
 def _numbers(spans: list[range]) -> np.ndarray:

@@ -12,14 +12,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from curricula import Environment, InputError, checks
-from simnet.runtime import threads
+from curricula import Environment, InputError
+from simnet.runtime import devices, threads
 from studies.analysis import provenance
 from studies.analysis.exports import Exports
 from studies.analysis.results import Results
 from studies.execution import cluster, store
 from studies.execution.assembly import assemble
 from studies.execution.chunks import Chunk, Tables, execute
+from studies.execution.placing import placed
 from studies.execution.planning import Estimate, Planner
 from studies.execution.store import Store
 from studies.report import remove_report, write_report
@@ -68,15 +69,16 @@ def run(
         study = read(study, replications=replications, seed=seed, set=set, plugins=plugins)
     elif (replications, seed, set) != (None, None, None) or plugins:
         raise InputError("give replications, seed, set and plugins to studies.read, when the study is read")
-    checks.one_of("device", device or "cpu", ("cpu", "cuda"))
-    planner = Planner(study, study.only(only or {}), device)
+    chosen, device, workers = study.only(only or {}), devices.check(device), threads.resolve_workers(workers)
     folder = Path(tempfile.mkdtemp(prefix="simnet-") if out is None else out)
     try:
         with contextlib.ExitStack() as stack:
             if out is None:
                 stack.push(lambda failed, *_: shutil.rmtree(folder) if failed else None)
+            remote = None if scheduler is None else cluster.Cluster(stack.enter_context(cluster.connected(scheduler)))
+            chosen, card = placed(chosen, device, remote.find if remote else devices.find)
             exports = stack.enter_context(Exports())
-            _fill(stack, exports, planner, folder, threads.resolve_workers(workers), scheduler, watcher)
+            _fill(stack, exports, Planner(study, chosen), folder, workers, remote, card, watcher)
             results = Results(folder)
             if out is not None if report is None else report:
                 for line in write_report(results, exports):
@@ -99,7 +101,8 @@ def _fill(
     planner: Planner,
     folder: Path,
     workers: int,
-    scheduler: Any,
+    remote: cluster.Cluster | None,
+    card: devices.Card | None,
     watcher: Watcher,
 ) -> None:
     study = planner.study
@@ -107,7 +110,6 @@ def _fill(
     chunks.check()
     if not folder.exists():
         planner.check_room(folder, 1.0, workers)
-    remote = None if scheduler is None else cluster.Cluster(stack.enter_context(cluster.connected(scheduler)))
     folder.mkdir(parents=True, exist_ok=True)
     stack.enter_context(store.locked(folder))
     chunks.check()  # another run may have come and gone since
@@ -115,7 +117,8 @@ def _fill(
     estimate, done = planner.estimate(chunks), 0
     planner.check_room(folder, estimate.networks / estimate.total, workers)
     final = "networks" if study.evolves or all(each.env.cued for each in study.conditions) else "tasks"
-    facts = {"final": final, "device": _device(planner, remote), "left_out": study.left_out}
+    device = ", ".join([*(["cluster"] if remote else []), *([card.name] if card else [])]) or devices.CPU
+    facts = {"final": final, "device": device, "left_out": study.left_out}
     chunks.begin(**facts)
     if chunks.edited:
         watcher.note(f"{folder / 'study.toml'} had been edited, and is kept as {chunks.edited.name}.")
@@ -134,7 +137,7 @@ def _fill(
         if remote:
             remote.run(ready, finished)
             continue
-        at_once = 1 if facts["device"] != "cpu" else min(workers, len(ready))
+        at_once = min(workers, len(ready), card.lanes if card else workers)
 
         def work(item: tuple[Environment, Chunk], inner: int = workers // at_once) -> None:
             finished(item[1], execute(*item, inner))
@@ -143,13 +146,3 @@ def _fill(
             threads.in_parallel(work, ready, at_once)
     facts["checksums"] = provenance.checksums(folder, assemble(chunks, final, exports))
     chunks.record(complete=True, seconds=round(time.perf_counter() - started, 2), trained=estimate.networks, **facts)
-
-
-def _device(planner: Planner, remote: cluster.Cluster | None) -> str:
-    if remote or all(each.job.engine == "numba" for each in planner.conditions):
-        return "cluster" if remote else "cpu"
-    import torch
-
-    from simnet.model.stacks.base import resolve_device
-
-    return torch.cuda.get_device_name() if resolve_device(planner.device).type == "cuda" else "cpu"

@@ -19,7 +19,7 @@ from simnet.learning.cohort import ENGINE_VERSION, Cohort
 from simnet.learning.syllabus import Syllabus
 from simnet.model.base import BaseArchitecture
 from simnet.model.measures import own_measures
-from simnet.runtime import files, streams
+from simnet.runtime import devices, files, streams
 from studies.spec import building, design, schema
 from studies.spec.building import Impossible, within
 
@@ -42,6 +42,8 @@ class Job:
     search: evolve.Search | None
     items: bool
     keep_networks: bool
+    device: str = devices.CPU
+    """A plan may move the job to a GPU. That changes its numbers only by rounding, so it keeps its key."""
 
     def networks(self, start: int, stop: int) -> Cohort:
         """Replications that are all recorded along training, or all not."""
@@ -66,11 +68,17 @@ class Condition:
     def __repr__(self) -> str:
         return f"Condition({self.factors}, {self.replications} replications)"
 
+    @property
+    def named_engine(self) -> str | None:
+        """The engine, if it is not left to suit the device."""
+        return "numba" if self.job.search else self.settings.get("engine")
+
     def train(self, **options: Any) -> simnet.Run:
         """The condition's networks themselves, as the study trains them."""
         cohort, job = self.job.cohort, self.job
         if job.search:
             raise InputError("this condition evolves: use evolve.run(condition.env, condition.job.search)")
+        engine, device = engines.place(self.env, cohort, self.named_engine, options.pop("device", None))
         options = {
             "replications": self.replications,
             "record_every": cohort.record_every,
@@ -84,7 +92,8 @@ class Condition:
             cohort.curriculum,
             rule=cohort.rule,
             seed=job.seed,
-            engine=job.engine,
+            engine=engine,
+            device=device,
             **options,
         )
 
@@ -163,7 +172,7 @@ class _Builder:
             curriculum, rule = defaults.with_rates(env, architecture, curriculum, rule)
         cohort = replace(cohort, curriculum=curriculum, rule=rule)
         self.check(env, cohort)
-        engine = engines.choose(cohort, "numba" if "evolution" in settings else settings.get("engine"), None, env)
+        engine = engines.choose(cohort, "numba" if "evolution" in settings else settings.get("engine"), None)
         kept = [checks.flag(name, settings.get(name, False)) for name in ("items", "keep_networks")]
         if "evolution" in settings and (any(kept) or cohort.measures):
             raise InputError(
@@ -189,7 +198,7 @@ class _Builder:
         lineage = files.fingerprint(shared, replace(search, generations=1), "lineage") if search else key
         replications = checks.integer("replications", settings.get("replications", DEFAULT_REPLICATIONS), 1)
         world = settings["environment"].get("name") or Path(settings["environment"].get("file", "patterns")).name
-        job = Job(key, lineage, cohort, engine, seed, recorded, diagnose, search, *kept)
+        job = Job(key, lineage, cohort, engine, seed, recorded, diagnose, search, kept[0], kept[1])
         return Condition(labels, settings, env, world, replications, job, rate_chosen)
 
     def check(self, env: Environment, cohort: Cohort) -> None:

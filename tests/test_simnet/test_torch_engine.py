@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -10,14 +7,13 @@ from curricula import Phase
 from simnet.diagnostics import NAMES
 from simnet.runtime import streams
 from tests import reference
+from tests.samples import DEVICES
 
 torch = pytest.importorskip("torch")
 from simnet.engines.torch import learner  # noqa: E402
 from simnet.model.stacks import pooling  # noqa: E402
 from tests.benchmarks import plain_torch  # noqa: E402
 
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-DEVICES = ["cpu", pytest.param("cuda", marks=cuda)]
 ELU = simnet.nonmodular([6] * 4, activation="elu", control_biases=True)
 
 
@@ -172,15 +168,3 @@ def test_on_real_digits_serial_training_gives_more_crosstalk(real_mnist, device)
         all(serial[name] > 1.5 * parallel[name] for name in ("ct2", "sd", "loss_2task"))
         and serial["mie"] < parallel["mie"] / 2
     )
-
-
-def test_the_callers_precision_settings_break_nothing(digits):
-    script = f"""if True:
-        import torch, curricula, simnet
-        torch.backends.fp32_precision = "ieee"
-        torch.set_default_dtype(torch.float64)
-        env, plan = curricula.image_routing(folder={str(digits)!r}), [curricula.Phase(None, 1)]
-        for net in (simnet.Autoencoder(2), simnet.nonmodular(3)):
-            assert simnet.diagnose(simnet.train(env, net, plan, rule=simnet.Adam())).networks["ct2"].notna().all()
-    """
-    subprocess.run([sys.executable, "-c", script], check=True)

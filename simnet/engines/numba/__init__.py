@@ -36,7 +36,7 @@ def refusal(cohort: Cohort, device: str | None) -> str | None:
     """Why this engine cannot train the cohort, if it cannot."""
     if not cohort.full.dense or cohort.full.dense.control_biases:
         return "the Numba engine runs dense architectures, without control_biases: use engine 'torch'"
-    if device == "cuda":
+    if device not in (None, "cpu"):
         return "the Numba engine runs on the CPU: leave out device, or use engine 'torch'"
     if cohort.record_every and cohort.record_every % 1:
         return f"record_every must be whole epochs on the Numba engine, not {cohort.record_every}"
@@ -60,9 +60,11 @@ def draw_key(env: Environment, cohort: Cohort) -> Hashable:
     return b"".join(mask.tobytes() for part in parts for mask in (part.scored, *part.items.values()))
 
 
-def draws_at_once(env: Environment, cohort: Cohort, device: str | None) -> int:
-    """The most networks in environments of their own that one call should take."""
+def draws_at_once(env: Environment, cohort: Cohort, device: str, share: int) -> int:
+    """The most networks in environments of their own that one call should take, of a worker's `share`."""
     return min(
+        share,
+        costs.networks_at_once(env, cohort),
         _MOST_DRAWN,
         _DRAWN_BYTES // (costs.bytes_per_draw(env) + 12 * sum(env.split(each).inputs.size for each in env.splits)),
     )
@@ -84,7 +86,7 @@ def train(
     env: Environment,
     cohorts: Sequence[Cohort],
     workers: int,
-    device: str | None,
+    device: str,
     progress: Callable[[int], None] | None,
     draws: Sequence[Environment] = (),
 ) -> Outcome:

@@ -1,6 +1,5 @@
 """Stacks of networks in PyTorch, on a CPU or a GPU. PyTorch is imported only once it is needed."""
 
-import importlib.util
 from collections.abc import Callable, Hashable, Sequence
 
 from curricula import Environment
@@ -8,8 +7,12 @@ from simnet.engines import costs
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.learning.syllabus import Syllabus
 from simnet.model.base import require_torch
+from simnet.model.networks import Networks
+from simnet.runtime import devices
 
 _DRAWN_BYTES = 2**31
+_CACHED_FLOATS, _GPU_FLOATS = 6_000_000, 2**29
+"""The room for one stack. It is the same on every card, so a study can be planned without one."""
 
 
 def refusal(cohort: Cohort, device: str | None) -> str | None:
@@ -24,9 +27,11 @@ def refusal(cohort: Cohort, device: str | None) -> str | None:
     return f"{used[0]} needs a dense architecture" if used and not cohort.full.dense else None
 
 
-def finds_gpu() -> bool:
-    """Whether PyTorch is installed, and has a GPU."""
-    return bool(importlib.util.find_spec("torch")) and importlib.import_module("torch").cuda.is_available()
+def resident(networks: Networks, device: str) -> Networks:
+    """The same networks, with their activity kept on a device."""
+    from simnet.model.stacks.resident import Resident
+
+    return Resident.of(networks, devices.resolve(device))
 
 
 def batch_key(env: Environment, cohort: Cohort) -> Hashable:
@@ -42,8 +47,8 @@ def draw_key(env: Environment, cohort: Cohort) -> Hashable:
     )
 
 
-def draws_at_once(env: Environment, cohort: Cohort, device: str | None) -> int:
-    """One stack's."""
+def draws_at_once(env: Environment, cohort: Cohort, device: str, share: int) -> int:
+    """One stack's. That must not depend on a worker's `share` of the networks, since its rounding does."""
     return max(1, min(stack_size(env, cohort, device), _DRAWN_BYTES // costs.bytes_per_draw(env)))
 
 
@@ -54,28 +59,24 @@ def seconds_per_network(env: Environment, cohort: Cohort) -> float:
     return shown * 4e-5 / cohort.rule.batch + cohort.model(env).seconds_per_sample() * (shown + 0.3 * measured)
 
 
-def stack_size(env: Environment, cohort: Cohort, device: str | None) -> int:
+def stack_size(env: Environment, cohort: Cohort, device: str) -> int:
     """The networks that train as one computation."""
-    import torch
-
-    from simnet.model.stacks.base import resolve_device
-
-    model, where = cohort.model(env), resolve_device(device)
+    model = cohort.model(env)
     if not model.stack().splits_batches or any(
         phase.has_criterion or phase.share < 1 or phase.adaptive for phase in cohort.curriculum
     ):
         return 1  # these networks keep their own time
     floats = 5 * model.size + 12 * model.units * cohort.rule.batch
-    if where.type == "cuda":
-        return max(1, torch.cuda.get_device_properties(where).total_memory // (16 * floats))
-    return max(1, min(model.most_stacked, 6_000_000 // floats))
+    if device == devices.CPU:
+        return max(1, min(model.most_stacked, _CACHED_FLOATS // floats))
+    return max(1, _GPU_FLOATS // (floats + 6 * len(cohort.update.state) * model.size))
 
 
 def train(
     env: Environment,
     cohorts: Sequence[Cohort],
     workers: int,
-    device: str | None,
+    device: str,
     progress: Callable[[int], None] | None,
     draws: Sequence[Environment] = (),
 ) -> Outcome:

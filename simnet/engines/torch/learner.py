@@ -1,5 +1,6 @@
 """One stack's parameters, and its steps of learning."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from simnet.engines.torch import graphs
 from simnet.engines.torch.lessons import Lessons
 from simnet.engines.torch.memories import Memories
 from simnet.engines.torch.optimisers import optimiser
@@ -19,9 +21,6 @@ from simnet.learning.syllabus import Stage
 from simnet.model.base import ABSENT, PLASTIC, Model
 from simnet.model.stacks.base import CACHED, TORCH, Pass, tensor
 from simnet.runtime import streams
-
-_WARM_UP = 3
-"""Steps that run normally before a CUDA graph is captured, so that libraries and the optimiser have set up."""
 
 
 class Learner:
@@ -35,7 +34,7 @@ class Learner:
         """Each step's lessons and responses, if they are kept."""
         start = self.stack.start(cohort.initial_weights(lessons.env), cohort.keys, cohort.weights is None)
         self.initial = [tensor(each, device) for each in start]
-        learned = self._like(np.broadcast_to(self.stack.learned(), (len(cohort), model.size)))
+        learned = self.stack.like(np.broadcast_to(self.stack.learned(), (1, model.size)))
         self.parameters = [each.clone().requires_grad_(bool(own.any())) for each, own in zip(self.initial, learned)]
         self.present = [torch.ones_like(each, dtype=torch.bool) for each in self.initial]
         self.optimiser = optimiser(cohort.update, self.parameters)
@@ -54,14 +53,13 @@ class Learner:
         self.plastic: list[Tensor | None] = [None] * len(self.parameters)
         if dense:
             wiring = dense.wiring(self.lessons.env) if self.cohort.wiring is None else self.cohort.wiring
-            states = (
-                np.ones((len(self.cohort), 1), np.uint8) * wiring * (PLASTIC if stage.states is None else stage.states)
-            )
-            for i, (state, present) in enumerate(zip(self._like(states), self.present)):
+            states = np.atleast_2d(wiring) * (np.uint8(PLASTIC) if stage.states is None else stage.states)
+            for i, (own, present) in enumerate(zip(self.stack.like(states), self.present)):
+                state = tensor(own, self.device).expand_as(present)
                 kept = torch.where(present, self.parameters[i], self.initial[i])
                 self.parameters[i].copy_(torch.where(state == ABSENT, 0.0, kept))
                 present.copy_(state != ABSENT)
-                self.plastic[i] = state == PLASTIC if (state != PLASTIC).any() else None
+                self.plastic[i] = state == PLASTIC if (own != PLASTIC).any() else None
         rates = self.rule.rates(len(dense.hidden) + 1 if dense else 1)
         self.optimiser.enter(self.rule, np.repeat(rates, len(self.parameters) // len(rates)).tolist(), self.plastic)
         if first:
@@ -205,38 +203,10 @@ class Learner:
         scales = pcgrad.scales(len(groups), TORCH, gram, TORCH["number"](self.rule.pcgrad))
         return delta * sum(own * scale for own, scale in zip(members, scales))
 
-    def stepper(self, stage: Stage) -> Callable[..., None]:
-        """`step` for one stage. On a GPU, kernel launches take most of the time, so Adam's step becomes a graph."""
-        replayable = self.optimiser.capturable and self.stack.splits_batches and not self.rule.noise
-        if self.device.type != "cuda" or not replayable or self.cohort.keep_trials:
-            return self.step
-        graph, side, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), 0
-        captured: dict[str, Tensor] = {}
-
-        def step(**batch: Tensor) -> None:
-            nonlocal calls
-            if batch["lessons"][0].numel() < stage.batch:  # a graph cannot follow that, but keeps its own gradients
-                kept = [each.grad for each in self.parameters]
-                self.step(**batch)
-                for each, gradient in zip(self.parameters, kept):
-                    each.grad = gradient
-                return
-            calls += 1
-            if calls <= _WARM_UP:
-                side.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(side):
-                    self.step(**batch)
-                torch.cuda.current_stream().wait_stream(side)
-                return
-            if not captured:
-                captured.update({name: each.clone() for name, each in batch.items()})
-                with torch.cuda.graph(graph):
-                    self.step(**captured)
-            for name, each in batch.items():
-                captured[name].copy_(each)
-            graph.replay()
-
-        return step
+    def stepper(self) -> contextlib.AbstractContextManager[Callable[..., None]]:
+        """`step` for one stage. It is replayed unless it runs a user's module, or needs the host."""
+        same = self.stack.splits_batches and not self.rule.noise and not self.cohort.keep_trials
+        return graphs.replayed(self.step) if same and graphs.serve(self.device) else contextlib.nullcontext(self.step)
 
 
 def _per_network(values: Tensor, like: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from curricula import Routing
 from simnet.learning.syllabus import Syllabus
 from simnet.model.outputs import Output
 from simnet.model.stacks.base import Stack, tensor
@@ -28,7 +29,10 @@ class Lessons:
         with warnings.catch_warnings(action="ignore"):  # the arrays are read-only, and nothing here writes to them
             inputs = env.stimuli if self.shares_inputs else np.concatenate([each.stimuli for each in draws])
             self.inputs = torch.from_numpy(inputs).to(device)
-            self.answers = torch.from_numpy(env.answers if env.cued else env.wanted(0)[:, None]).to(device)
+            if self.shares_inputs and isinstance(env, Routing):
+                self.answers = self.inputs.view(env.answers.shape)
+            else:
+                self.answers = torch.from_numpy(env.answers if env.cued else env.wanted(0)[:, None]).to(device)
         self.controls, self.routes = tensor(env.controls[contexts], device), tensor(env.routes[contexts], device)
         if env.permutations is not None:
             self.permutations = tensor(env.permutations[contexts].astype(np.int64), device)

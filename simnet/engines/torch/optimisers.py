@@ -10,13 +10,13 @@ from simnet.model.stacks.base import TORCH
 
 
 class ByFormula:
-    """Any update. `plastic` has a mask for each tensor, or `None` where all of it learns."""
+    """Any update. `plastic` has a mask for each tensor, or `None` where all of it learns.
 
-    capturable = False
-    """Whether its step can be replayed as a CUDA graph."""
+    All that a step changes is changed in place and on the device, so that a graph can replay it.
+    """
 
     def __init__(self, update: Update, parameters: list[Tensor]) -> None:
-        self.update, self.parameters, self.steps = update, parameters, 0
+        self.update, self.parameters, self.steps = update, parameters, parameters[0].new_zeros((), dtype=torch.int64)
         self.state = [{name: torch.zeros_like(each) for name in update.state} for each in parameters]
 
     def enter(self, rule: Rule, rates: list[float], plastic: list[Tensor | None]) -> None:
@@ -29,13 +29,13 @@ class ByFormula:
                 state[name] = state[name] * (not rule.restart) * (1 if mask is None else mask)
 
     def _evaluate(self, formula: Formula, i: int, given: dict[str, Tensor]) -> None:
-        own = {"value": self.parameters[i], "rate": self.rates[i], "step": TORCH["number"](self.steps)}
+        own = {"value": self.parameters[i], "rate": self.rates[i], "step": self.steps.float()}
         own["layer"] = TORCH["number"](1 + i // 2)
         results = formula.evaluate(TORCH, {**self.settings, **self.state[i], **own, **given})
-        value = results.pop("value", None)
-        self.state[i] |= {name: each.clone() if each is own["value"] else each for name, each in results.items()}
-        if value is not None:
-            self.parameters[i].copy_(value)
+        places = self.state[i] | {"value": self.parameters[i]}
+        old = set(map(id, places.values()))  # one result may be another's place, which is about to change
+        for name, each in {name: each.clone() if id(each) in old else each for name, each in results.items()}.items():
+            (places[name].copy_ if each.ndim else places[name].fill_)(each)
 
     @torch.no_grad()
     def step(self, local: list[dict[str, Tensor]]) -> None:
@@ -66,12 +66,10 @@ class ByFormula:
 class FusedAdam:
     """Adam with or without L2, in one pass over each tensor."""
 
-    capturable = True
-
     def __init__(self, update: Update, parameters: list[Tensor]) -> None:
         self.update, self.parameters = update, parameters
         groups = [{"params": [each]} for each in parameters]
-        self.adam = torch.optim.Adam(groups, fused=True, capturable=parameters[0].is_cuda)
+        self.adam = torch.optim.Adam(groups, fused=True, capturable=not parameters[0].is_cpu)
 
     def enter(self, rule: Rule, rates: list[float], plastic: list[Tensor | None]) -> None:
         """As `ByFormula.enter`."""

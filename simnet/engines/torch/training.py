@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from curricula import Environment
@@ -18,20 +19,21 @@ from simnet.learning.memory import recall
 from simnet.learning.syllabus import Stage, Syllabus, View
 from simnet.model.networks import Networks
 from simnet.model.ports import Ports
-from simnet.model.stacks.base import resolve_device, tensor
-from simnet.runtime import threads
+from simnet.model.stacks.base import tensor
+from simnet.model.stacks.resident import Resident
+from simnet.runtime import devices, lanes, threads
 
 
 def train(
     env: Environment,
     sized: Sequence[tuple[Cohort, int]],
     workers: int,
-    device: str | None,
+    device: str,
     progress: Callable[[int], None] | None,
     draws: Sequence[Environment],
 ) -> Outcome:
     """Each cohort in stacks of its own size. With `draws`, there is one stack."""
-    where, views, stacks = resolve_device(device), dict[View, int](), []
+    where, views, stacks = torch.device(device := devices.resolve(device)), dict[View, int](), []
     syllabi = [Syllabus(each, views) for each in draws or [env]]
     # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages at every step.
     np.empty(32_000_000, np.uint8)
@@ -40,16 +42,18 @@ def train(
         for stack in (cohort.between(start, start + size) for start in range(0, len(cohort), size)):
             own = zip(itertools.cycle(courses), stack.keys, stack.starts)
             stacks.append((stack, [Order(*course, key, clock) for course, key, clock in own]))
-    lessons, finished = Lessons(syllabi, cohort.full.output, cohort.rule.targets, where), []
+    with lanes.using(where):
+        lessons, finished = Lessons(syllabi, cohort.full.output, cohort.rule.targets, where), []
 
     def work(stack: tuple[Cohort, list[Order]]) -> Outcome:
-        outcome = _Training(Learner(stack[0].model(env, where.type), stack[0], lessons, where), stack[1]).run()
+        with lanes.using(where):
+            outcome = _Training(Learner(stack[0].model(env, device), stack[0], lessons, where), stack[1]).run()
         finished.append(len(stack[0]))
         return outcome
 
     with threads.serial_libraries:
         tick = (lambda: progress(sum(finished))) if progress else None
-        return Outcome.join(threads.in_parallel(work, stacks, workers if where.type == "cpu" else 1, tick))
+        return Outcome.join(threads.in_parallel(work, stacks, devices.at_once(device, workers), tick))
 
 
 class _Training:
@@ -70,6 +74,8 @@ class _Training:
 
     def _measure(self) -> np.ndarray:
         networks, targets = self._networks(), self.cohort.rule.targets
+        if self.learner.device.type != "cpu":
+            networks = Resident.of(networks, self.learner.device)
         with np.errstate(all="ignore"):
             if not self.learner.lessons.block:
                 return networks.measure(self.learner.lessons.env, targets)
@@ -94,7 +100,8 @@ class _Training:
             learner.memories = self._memories() if stage.rehearses else None
             learner.enter(stage, first=not index)
             before = learner.presented
-            self._learn(index, stage)
+            with learner.stepper() as step:
+                self._learn(index, stage, step)
             last = np.where((np.abs(learner.weights()) < DIVERGED).all(1), last, np.minimum(last, index))
             if self.orders[0].epochs == self.cohort.last_epoch:
                 break
@@ -118,10 +125,9 @@ class _Training:
         ]
         return Memories(recalls, self.learner.device)
 
-    def _learn(self, index: int, stage: Stage) -> None:
+    def _learn(self, index: int, stage: Stage, step: Callable[..., None]) -> None:
         learner, cohort, phase, first = self.learner, self.cohort, stage.phase, self.orders[0]
         end, left, measures = min(first.epochs + phase.epochs, cohort.last_epoch), stage.most_trials, None
-        step = learner.stepper(stage)
         while first.epochs < end and left:
             epoch, known = first.epochs, self.values[-1] if measures is None else measures
             if cohort.ignores_epochs(stage):

@@ -9,19 +9,35 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from curricula import InputError
 from simnet.formulas import Backend
 from simnet.formulas.evaluation import ARITHMETIC
 from simnet.model.activations import Activation
-from simnet.model.base import Model
+from simnet.model.base import Activity, Model
+from simnet.runtime import devices, lanes
 
 CACHED = 2_400_000
 """On a CPU, a batch goes through in slices whose widest layer has about this many floats, to stay in cache."""
 
 
+def _is_constant(value: Tensor) -> bool:
+    """Constants stay on the host, and become a kernel's arguments."""
+    return value.is_cpu and not value.ndim and not value.requires_grad
+
+
 def _extreme(function: Callable[..., Tensor], bound: str) -> Callable[[Tensor, Tensor], Tensor]:
     """Against a constant, `clamp` is faster."""
-    return lambda a, b: function(a, b) if b.ndim or b.requires_grad else a.clamp(**{bound: b.item()})
+    return lambda a, b: a.clamp(**{bound: b.item()}) if _is_constant(b) else function(a, b)
+
+
+def _above(a: Tensor, b: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
+    """`torch.where` would copy its constants to the device, which a CUDA graph cannot do."""
+    if _is_constant(a) and _is_constant(b):
+        return then if a > b else otherwise
+    condition = a > b
+    then, otherwise = (
+        condition.new_full((), x.item(), dtype=x.dtype) if _is_constant(x) else x for x in (then, otherwise)
+    )
+    return torch.where(condition, then, otherwise)
 
 
 TORCH: Backend = {
@@ -31,15 +47,8 @@ TORCH: Backend = {
     "maximum": _extreme(torch.maximum, "min"),
     "minimum": _extreme(torch.minimum, "max"),
     "logistic": torch.sigmoid,
-    "above": lambda a, b, then, otherwise: torch.where(a > b, then, otherwise),
+    "above": _above,
 }
-
-
-def resolve_device(device: str | None) -> torch.device:
-    """`None` takes a GPU if there is one."""
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device is 'cuda', but PyTorch finds no GPU: use device 'cpu'")
-    return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def tensor(array: np.ndarray, device: torch.device) -> Tensor:
@@ -55,6 +64,10 @@ def activate(units: Activation, net: Tensor, clip: float = 0.0) -> Tensor:
     activity = units.formula(TORCH, x=fixed)
     activity = units.clipped(TORCH, activity, clip) if clip else activity
     return activity + (net - fixed) * units.slope(TORCH, x=fixed, activity=activity) if net.requires_grad else activity
+
+
+Tensors = tuple[list[Tensor], Tensor, Tensor]
+"""The parts of an `Activity`."""
 
 
 class Pass(NamedTuple):
@@ -83,6 +96,16 @@ class Stack(ABC):
     @abstractmethod
     def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
         """From x (network, context, sample, input) and control (network, context, unit)."""
+
+    @abstractmethod
+    def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray, device: torch.device) -> Tensors:
+        """As `Model.activity`, but of tensors."""
+
+    def fetched(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray, device: str | None) -> Activity:
+        """The same in NumPy. Without a device, it takes a GPU if there is one."""
+        with lanes.using(where := torch.device(devices.resolve(device))):
+            hidden, drive, outputs = self.activity(flat, stimuli, controls, where)
+            return Activity([each.cpu().numpy() for each in hidden], drive.cpu().numpy(), outputs.cpu().numpy())
 
     def start(self, flat: np.ndarray, keys: np.ndarray, fresh: bool) -> list[np.ndarray]:
         """The tensors with which these networks begin to learn."""

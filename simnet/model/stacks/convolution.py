@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from simnet.model.base import Activity
-from simnet.model.stacks.base import CACHED, Pass, Stack, resolve_device, tensor
+from simnet.model.stacks.base import CACHED, Pass, Stack, Tensors, tensor
 from simnet.model.stacks.narrowing import convolve
 from simnet.model.stacks.pooling import pooled_product
 from simnet.runtime import threads
@@ -86,10 +85,8 @@ class ConvolutionalStack(Stack):
         )
         return Maps([first, code, third], drive, drive + offset(3, 16, half**2 // 4))
 
-    def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
-        """As `Model.activity`."""
-        model, device = self.model, resolve_device(self.model.device)
-        parameters = [tensor(part, device) for part in self.split(flat)]
+    def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray, device: torch.device) -> Tensors:
+        model, parameters = self.model, [tensor(part, device) for part in self.split(flat)]
         control = tensor(controls, device).expand(len(flat), -1, -1)
         sizes = [channels * side**2 for channels, side in (*model.maps, model.maps[-1])]
         results = [control.new_empty((len(flat), len(controls), len(stimuli), size)) for size in sizes]
@@ -107,5 +104,5 @@ class ConvolutionalStack(Stack):
                 ]
                 for result, part in zip(results, parts):
                     result[:, :, start : start + step].view(part.shape).copy_(part)
-        *layers, drives, outputs = (result.cpu().numpy() for result in results)
-        return Activity(layers, drives, outputs)
+        *layers, drives, outputs = results
+        return layers, drives, outputs

@@ -1,5 +1,6 @@
 """A stack of dense networks."""
 
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,11 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from simnet.model.stacks.base import Pass, Stack, activate
+from simnet.model.stacks.base import Pass, Stack, Tensors, activate, tensor
 from simnet.runtime import streams
 
 if TYPE_CHECKING:
     from simnet.model.dense import Dense
+
+
+@functools.cache
+def _indices(units: tuple[int, ...], device: torch.device) -> Tensor:
+    return tensor(np.array(units, np.int64), device)
 
 
 class DenseStack(Stack):
@@ -55,8 +61,8 @@ class DenseStack(Stack):
         control = F.pad(control, (0, 1 + model.control_biases), value=1.0)
         result = Pass([], [], [])
         for index, (weights, offsets) in enumerate(zip(parameters[::2], parameters[1::2])):
-            if late := list(model.shape.entering(index)):
-                below = torch.cat([below, x[..., late]], dim=3)
+            if late := model.shape.entering(index):
+                below = torch.cat([below, x.index_select(3, _indices(tuple(late), x.device))], dim=3)
             drive = torch.bmm(below.view(networks, contexts * samples, -1), weights)
             net = drive.view(networks, contexts, samples, -1) + torch.bmm(control, offsets)[:, :, None]
             result.nets.append(net + noise[index] if noise else net)
@@ -65,3 +71,11 @@ class DenseStack(Stack):
                 below = activate(model.activation, result.nets[-1], model.clip)
                 result.hidden.append(below)
         return result
+
+    def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray, device: torch.device) -> Tensors:
+        parameters = [tensor(each, device) for each in self.start(flat, np.zeros(len(flat), np.uint64), fresh=False)]
+        x = tensor(stimuli, device).expand(len(flat), len(controls), -1, -1).contiguous()
+        done = self.forward(parameters, x, tensor(controls, device).expand(len(flat), -1, -1))
+        last = slice(self.model.sizes[-2])
+        drive = done.inputs[-2][..., last] @ parameters[-2][:, None, last]
+        return done.hidden, drive, self.outputs(done.nets[-1], self.model.clip)

@@ -1,7 +1,6 @@
 """A user's module, as a stack of one network."""
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,24 +10,23 @@ import torch
 from torch import Tensor, nn
 
 from curricula import InputError
-from simnet.model.base import Activity
-from simnet.model.stacks.base import Pass, Stack, resolve_device, tensor
+from simnet.model.stacks.base import Pass, Stack, Tensors, tensor
+from simnet.runtime import lanes
 from simnet.runtime.registry import blaming
 
 if TYPE_CHECKING:
     from simnet.model.module import UsersModel
 
-_generator = threading.RLock()
-"""Modules draw from PyTorch's global generator, so one at a time may use it."""
+_CPU = torch.device("cpu")
 
 
 @contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """The caller's generator is left as it was."""
-    with _generator, torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
-        torch.default_generator.manual_seed(seed % 2**63)
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed_all(seed % 2**63)
+def _seeded(seed: int, device: torch.device = _CPU) -> Iterator[None]:
+    """Modules draw from PyTorch's global generators, one at a time. The caller's are left as they were."""
+    cards = [device.index] if device.type == "cuda" else []
+    with lanes.exclusive, torch.random.fork_rng(cards):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[index] for index in cards)):
+            generator.manual_seed(seed % 2**63)
         yield
 
 
@@ -39,7 +37,7 @@ class ModuleStack(Stack):
     widest, splits_batches = 1, False
 
     def __init__(self, model: "UsersModel") -> None:
-        self.model, self.seed = model, 0
+        self.model, self.seed, self._device = model, 0, _CPU
         self.module = self._build(0)
         self.names = list(self._tensors(self.module))
         self._entered: list[Tensor] = []
@@ -60,7 +58,7 @@ class ModuleStack(Stack):
         return dict(module.named_parameters()) | buffers
 
     def _trial(self) -> list[Tensor]:
-        tensors = [each.detach().clone() for each in self._tensors(self.module).values()]
+        tensors = [each.detach().cpu().clone() for each in self._tensors(self.module).values()]
         return self._call(
             tensors, torch.zeros(2, self.model.inputs).float(), torch.zeros(2, self.model.controls).float()
         )
@@ -99,6 +97,8 @@ class ModuleStack(Stack):
     def _call(self, tensors: list[Tensor], x: Tensor, control: Tensor) -> list[Tensor]:
         """From (pattern, unit) to each hidden layer and then the outputs' net input, each as (pattern, unit)."""
         shape, self._entered = self.model.input_shape, []
+        if x.device != self._device:  # its masks and indices are not among the tensors
+            self.module, self._device = self.module.to(x.device), x.device
         beside = control.view(len(x), *[1] * (len(shape) - 1), control.shape[1]).expand(-1, *shape[:-1], -1)
         patterns = torch.cat([x.view(-1, *shape), beside], dim=-1)
         ready_made = type(self.module).__module__.startswith("torch.")
@@ -113,18 +113,17 @@ class ModuleStack(Stack):
     def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
         self.seed += 1
         controls = control[0, :, None].expand(-1, x.shape[2], -1).flatten(0, 1)
-        with _seeded(self.seed) if self._draws else contextlib.nullcontext():
+        with _seeded(self.seed, x.device) if self._draws else contextlib.nullcontext():
             net = self._call([each[0] for each in parameters], x[0].flatten(0, 1), controls)[-1]
         return Pass([net.view(*x.shape[:3], -1)], [], [])
 
     @torch.no_grad()
-    def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> Activity:
-        """As `Model.activity`, in the module's `eval` mode. The drive is the outputs' whole net input."""
-        device = resolve_device(self.model.device)
+    def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray, device: torch.device) -> Tensors:
+        """In the module's `eval` mode. The drive is the outputs' whole net input."""
         x = tensor(np.tile(stimuli, (len(controls), 1)), device)
         control = tensor(controls.repeat(len(stimuli), axis=0), device)
         self.module.eval()
-        with _seeded(0) if self._draws else contextlib.nullcontext():
+        with _seeded(0, device) if self._draws else contextlib.nullcontext():
             found = [self._call([tensor(each, device) for each in self.split(row)], x, control) for row in flat]
         *hidden, net = (torch.stack(each).view(len(flat), len(controls), len(stimuli), -1) for each in zip(*found))
-        return Activity([each.cpu().numpy() for each in hidden], net.cpu().numpy(), self.outputs(net).cpu().numpy())
+        return hidden, net, self.outputs(net)

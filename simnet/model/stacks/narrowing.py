@@ -5,8 +5,11 @@ import itertools
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from simnet.model.stacks.base import tensor
 
 
 def convolve(kernels: Tensor, planes: Tensor) -> Tensor:
@@ -22,8 +25,8 @@ def _shifts(pixels: int, device: torch.device) -> list[tuple[slice, slice, Tenso
     for down, across in itertools.product((-1, 0, 1), repeat=2):
         far = down * side + across
         served, read = slice(max(0, -far), pixels - max(0, far)), slice(max(0, far), pixels - max(0, -far))
-        column = torch.arange(pixels, device=device)[served] % side + across
-        shifts.append((served, read, ((column >= 0) & (column < side)).float()))
+        column = np.arange(pixels)[served] % side + across
+        shifts.append((served, read, tensor(((column >= 0) & (column < side)).astype(np.float32), device)))
     return shifts
 
 
