@@ -47,7 +47,7 @@ def draw(seed):
         "loss": pick(rng, *losses),
         "targets": pick(rng, "margin", "exact", "plain"),
         "init": pick(rng, None, "fan-in", simnet.Normal(0.2, biases=0.1)),
-        "contexts": pick(rng, "each", "split"),
+        "contexts": pick(rng, "each", *["split", "all"] * (method != "oja")),
         "restart": pick(rng, False, True),
     } | ({"epsilon": 1e-3} if method == "adam" else {})  # lest rounding decide the sign of a step
     remedies = {"l2": 0.05, "ewc": 0.5, "tether": 0.1, "pcgrad": 1, "clip": 0.2 * (output != "linear"), "noise": 0.2}

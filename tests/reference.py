@@ -210,10 +210,15 @@ def shuffled(shown, key, epoch, shuffle):
 
 
 def batches(env, phase, rule, key, epoch, sample):
-    if not (env.cued and rule.contexts == "split"):
+    if not (env.cued and rule.contexts != "each"):
         shown = lessons(env, phase, key, epoch, sample, rule.shuffle)
         return [shown[i : i + rule.batch] for i in range(0, len(shown), rule.batch)]
     contexts = list(dict.fromkeys(context for context, _, _ in lessons(env, phase, key, epoch, sample, False)))
+    if rule.contexts == "all":
+        rows = shuffled(list(range(len(env))), key, epoch, rule.shuffle)
+        each = max(1, min(rule.batch // len(contexts), len(rows)))
+        rows = np.resize(rows, (-(-len(rows) // each), each))
+        return [[(context, row, context) for context in contexts for row in own] for own in rows]
     rows = shuffled([i % len(env) for i in range(max(len(env), len(contexts)))], key, epoch, rule.shuffle)
     each = max(1, min(rule.batch, len(rows)) // len(contexts))
     rows = np.resize(rows, (-(-len(rows) // (each * len(contexts))), each * len(contexts)))

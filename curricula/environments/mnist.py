@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from curricula import checks
 from curricula.checks import InputError
 from curricula.environments.cued import CuedEnvironment, Routing
 from curricula.environments.environment import Environment
@@ -112,11 +113,17 @@ def labelled_mnist(folder: str | None = None, border: int = 0) -> Environment:
     return build(train, build(test, None))
 
 
-def parity_magnitude(cued: bool = True, measured: int | None = 1000, folder: str | None = None) -> Environment:
-    """Digits 1 to 8, as even or odd and as small or big. Uncued, each feature has a response group of its own."""
+def parity_magnitude(
+    cued: bool = True, measured: int | None = 1000, folder: str | None = None, test_all_digits: bool = False
+) -> Environment:
+    """Digits 1 to 8, as even or odd and as small or big. Uncued, each feature has a response group of its own.
+
+    `test_all_digits` leaves the 0s and 9s, which are never taught, among the held-out patterns.
+    """
+    checks.flag("test_all_digits", test_all_digits)
 
     def build(digits: Digits, test: Environment | None) -> Environment:
-        keep = (digits[1] >= 1) & (digits[1] <= 8)
+        keep = ((digits[1] >= 1) & (digits[1] <= 8)) | (test_all_digits and test is None)
         labels = digits[1][keep]
         features = {"parity": np.eye(2)[labels % 2], "magnitude": np.eye(2)[(labels > 4).astype(int)]}
         kind: type = CuedEnvironment if cued else Environment

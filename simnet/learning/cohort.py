@@ -96,6 +96,8 @@ class Cohort:
     def stages(self, syllabus: Syllabus) -> list[Stage]:
         """Those that its networks may reach."""
         stages = syllabus.stages(self.architecture, self.curriculum, self.rule)
+        if self.update.is_local and any(stage.batch > 1 and stage.phase.epochs for stage in stages):
+            raise InputError('a formula that reads w.pre or w.post, or a Hebbian step, needs contexts = "each"')
         return stages[: int(min(self.last_phase, len(stages))) + 1]
 
     def model(self, env: Environment, device: str | None = None) -> Model:
@@ -138,7 +140,7 @@ class Cohort:
 
     def rough_trials(self, env: Environment) -> int:
         """About as many as all its phases take, for estimates of time."""
-        epoch = len(env) * (len(env.contexts) if env.cued and self.rule.contexts == "each" else 1)
+        epoch = len(env) * (len(env.contexts) if env.cued and self.rule.contexts != "split" else 1)
         return sum(phase.epochs * epoch if phase.trials is None else phase.trials for phase in self.curriculum)
 
     def _all_stages(self, env: Environment) -> list[Stage]:

@@ -23,7 +23,7 @@ class Rule:
     `momentum` is also Adam's β₁. `shuffle` gives each network its own random order in each epoch.
     `batch` is the patterns to an update, and an epoch's last batch may be short, unless `drop_last` leaves it out.
     `contexts`, in a cued environment, is "each" to show every stimulus in every context, or "split" to show it once
-    and split each batch evenly among the contexts.
+    and split each batch evenly among the contexts. With "all", each batch shows its stimuli in all the contexts.
     `restart` clears the optimiser's state in each phase, and holds the weights that no taught task can reach.
     `loss` is "squared", "cross-entropy", "smooth-l1", or a plug-in's.
     `targets`, for a logistic output's 0/1 target, is "margin" for no error past 0.1 or 0.9, "exact" to pull it back to
@@ -74,7 +74,7 @@ class Rule:
             momentum=checks.number("momentum", self.momentum, below=1),
             method=OPTIMISERS[self.method],
             batch=checks.integer("batch", self.batch, 1),
-            contexts=checks.one_of("contexts", self.contexts, ("each", "split")),
+            contexts=checks.one_of("contexts", self.contexts, ("each", "split", "all")),
             loss=LOSSES[self.loss],
             targets=checks.one_of("targets", self.targets, TARGETS),
             scale=None if self.scale is None else checks.flag("scale", self.scale),

@@ -41,12 +41,18 @@ class Teaching:
     strata: np.ndarray
     """(stratum, score): a stratum holds the entries that would rehearse just these scores."""
     offsets: np.ndarray
-    """If contexts share out each batch, their views' first lessons. The entries are then just patterns."""
+    """If contexts share out each batch, their views' first lessons. The entries are then just patterns,
+    and if each is shown in all those contexts, empty entries stand for its copies."""
     watched: np.ndarray
     """Which of the environment's scores are the phase's own, and count towards its criterion."""
     rehearsed: np.ndarray
     """Which scores are only rehearsed."""
     odds: Lottery = _NOT_DRAWN
+
+    @property
+    def repeats(self) -> bool:
+        """Whether each batch shows the same patterns in all its contexts."""
+        return bool(len(self.offsets) and self.entries[-1, 0] < 0)
 
     @cached_property
     def lessons(self) -> np.ndarray:
@@ -201,7 +207,7 @@ class Syllabus:
         )
         stages, earlier, before = list[Stage](), np.array(False), tuple[Teaching, ...]()
         for phase, own, states in zip(phases, rules, full.states(self.env, phases)):
-            teaching = self.teaching(phase, own.shuffle, own.contexts == "split")
+            teaching = self.teaching(phase, own.shuffle, own.contexts)
             states = self._with_fixed_cues(full, states, rule) if rule.cueing else states
             stage = Stage(phase, own, teaching, states, len(stages) < last, earlier, before)
             earlier, before = earlier | stage.taught, (*before, teaching) if phase.epochs else before
@@ -265,19 +271,29 @@ class Syllabus:
             reached = (connections & reached).any(1)
         return states
 
-    def teaching(self, phase: Phase, shuffle: bool = True, split: bool = False) -> Teaching:
-        """What each of a phase's epochs presents. With `split`, contexts share out batches that have no schedule."""
+    def teaching(self, phase: Phase, shuffle: bool = True, contexts: str = "each") -> Teaching:
+        """What each of a phase's epochs presents. A schedule takes the place of the rule's `contexts`."""
         schedule = (phase.mixture, phase.switch, phase.adaptive or None, phase.order, phase.frequencies)
-        split = split and self.env.cued and not phase.sluggish and all(each is None for each in schedule)
-        if split and phase.share < 1:
-            raise InputError('with contexts = "split", batches are split evenly among contexts, so share must be 1')
-        key = (phase.tasks, phase.rehearse, phase.arity, phase.interleave, shuffle, split, phase.loss_weights, schedule)
+        if not self.env.cued or phase.sluggish or any(each is not None for each in schedule):
+            contexts = "each"
+        if contexts != "each" and phase.share < 1:
+            raise InputError(f'with contexts = "{contexts}", batches are split evenly among them, so share must be 1')
+        key = (
+            phase.tasks,
+            phase.rehearse,
+            phase.arity,
+            phase.interleave,
+            shuffle,
+            contexts,
+            phase.loss_weights,
+            schedule,
+        )
         if key not in self._teachings:
             for task in (*(phase.tasks or ()), *phase.rehearse):
                 checks.one_of("task", task, self.env.tasks)
             View(0, frozenset(), phase.loss_weights).weights(self.env)
             self._teachings[key] = (
-                self._listed(phase) if phase.order is not None else self._dealt(phase, shuffle, split)
+                self._listed(phase) if phase.order is not None else self._dealt(phase, shuffle, contexts)
             )
         return self._teachings[key]
 
@@ -296,7 +312,7 @@ class Syllabus:
             )
         return Teaching(entries, np.zeros((0, len(own)), bool), np.zeros(0, np.int32), own, own & False)
 
-    def _dealt(self, phase: Phase, shuffle: bool, split: bool) -> Teaching:
+    def _dealt(self, phase: Phase, shuffle: bool, contexts: str) -> Teaching:
         env, own, allowed = self.env, watched(self.env, phase), watched(self.env, phase, rehearsing=True)
         often = np.ones(len(env)) if phase.frequencies is None else env.per_pattern("frequencies", phase.frequencies)
         blocks = self._cued(phase, own, allowed) if env.cued else self._uncued(phase, own, allowed)
@@ -318,10 +334,11 @@ class Syllabus:
             lessons = lessons[paces.argsort(kind="stable")]
         stratum, strata = self._strata(lessons[:, 1], allowed & ~own)
         entries, offsets = np.column_stack([lessons, stratum]).astype(np.int32), np.zeros(0, np.int32)
-        if split:
+        if contexts != "each":
             offsets = np.unique(lessons[lessons >= 0] // len(env)).astype(np.int32) * len(env)
-            entries = np.full((max(len(env), len(offsets)), 3), -1, np.int32)
-            entries[:, 0], strata = np.arange(len(entries)) % len(env), strata[:0]
+            count, copies = (len(env), len(offsets)) if contexts == "all" else (max(len(env), len(offsets)), 1)
+            entries, strata = np.full((count * copies, 3), -1, np.int32), strata[:0]
+            entries[:count, 0] = np.arange(count) % len(env)
         return Teaching(entries, strata, offsets, own, allowed & ~own, odds)
 
     def _strata(self, lessons: np.ndarray, rehearsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -118,14 +118,15 @@ def fill_recalled(
 
 
 @entry
-def share_out(order: np.ndarray, count: int, batch: int, offsets: np.ndarray) -> int:
+def share_out(order: np.ndarray, count: int, batch: int, offsets: np.ndarray, copies: int) -> int:
     """Split each batch of patterns evenly among views, whose first lessons are `offsets`. Returns the new count.
 
-    The epoch's first patterns fill up its last batch.
+    A batch has so many `copies` of each of its patterns. The epoch's first patterns fill up its last batch.
     """
-    filled = count + -count % batch
+    fresh = batch // copies
+    filled = count + -count % fresh
     for i in range(count, filled):
         order[i] = order[i % count]
-    for i in range(filled):
-        order[i] += offsets[i % batch // (batch // len(offsets))]
-    return filled
+    for i in range(filled * copies - 1, -1, -1):
+        order[i] = order[i // batch * fresh + i % fresh] + offsets[i % batch // (batch // len(offsets))]
+    return filled * copies

@@ -19,10 +19,24 @@ class Results(Folder):
 
     @cached_property
     def claims(self) -> pd.DataFrame:
-        """A verdict on each published value and claim."""
-        from studies.analysis.verdicts import judge
+        """A verdict on each published value and claim. A study with `readings` has one under each."""
+        from studies.analysis import readings, verdicts
 
-        return judge(self)
+        return readings.judge(self) if self.presentation.readings else verdicts.judge(self)
+
+    @cached_property
+    def readings(self) -> pd.DataFrame:
+        """Each reading's levels, and its fit to each table of published values."""
+        from studies.analysis import readings
+
+        return readings.fits(self, self.claims)
+
+    @cached_property
+    def choices(self) -> pd.DataFrame:
+        """The ratio by which each of the readings' choices moves each measure."""
+        from studies.analysis import readings
+
+        return readings.effects(self)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:

@@ -8,19 +8,29 @@ from scipy import special
 
 from studies.analysis import claims, statistics
 from studies.analysis.claims import FEWEST, Row
-from studies.analysis.folder import Folder, NotRun
+from studies.analysis.folder import Folder, NotRun, matching
 from studies.analysis.intervals import ALPHA
 from studies.spec import schema
 
 COLUMNS = ["source", "kind", "subject", "measure", "published", "ours", "low", "high", "distance", "verdict", "detail"]
 
 
-def judge(results: Folder) -> pd.DataFrame:
-    rows: list[Row] = []
-    for table in results.presentation.tables:
-        rows += [row for cell in table.published for row in published_means(results, table, cell)]
-        rows += [row for cell in table.significant for row in published_tests(results, table, cell)]
-    return pd.DataFrame(rows + [claims.judge(results, each) for each in results.presentation.claims], columns=COLUMNS)
+def judge(results: Folder, reading: Row | None = None) -> pd.DataFrame:
+    """A row for each published value and claim. Under a `reading`, only the networks with its levels count."""
+    rows, levels = list[Row](), pd.DataFrame([reading or {}])
+
+    def applies(where: Row) -> bool:
+        return bool(matching(levels, {name: each for name, each in where.items() if name in levels}).all())
+
+    def narrowed(specs: list[Any]) -> list[Any]:
+        own = (each for each in specs if applies(each.where))
+        return [each.model_copy(update={"where": each.where | (reading or {})}) for each in own]
+
+    for table in narrowed(results.presentation.tables):
+        rows += [row for cell in filter(applies, table.published) for row in published_means(results, table, cell)]
+        rows += [row for cell in filter(applies, table.significant) for row in published_tests(results, table, cell)]
+    rows += [claims.judge(results, each) for each in narrowed(results.presentation.claims)]
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def selection(table: schema.Table, cell: Row) -> Row:

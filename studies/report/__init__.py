@@ -4,7 +4,6 @@ import contextlib
 import re
 from pathlib import Path
 
-import pandas as pd
 
 from curricula import InputError
 from simnet.runtime import files
@@ -14,7 +13,7 @@ from studies.analysis.folder import NotRun, write_csv
 from studies.analysis.results import Results
 from studies.spec import documents
 
-_TABLES = ("summary", "claims", "comparisons", "prediction", "agreement")
+_TABLES = ("summary", "claims", "comparisons", "prediction", "agreement", "readings", "choices")
 _FIGURE_LIST = ".simnet-figures"
 
 
@@ -28,10 +27,12 @@ def write_report(results: Results, exports: Exports) -> list[str]:
     settings = documents.settings_hash(documents.read_toml(source))
     if results.provenance.get("settings", settings) != settings:
         raise InputError(f"{source} no longer has the settings that were run: undo that edit, or run the study")
-    tables: list[pd.DataFrame] = [results.summary(), results.claims, results.comparisons]
+    tables = {"summary": results.summary(), "claims": results.claims, "comparisons": results.comparisons}
     with contextlib.suppress(NotRun):
-        tables.append(prediction.prediction(results))
-        tables.append(prediction.agreement(results))
+        tables["prediction"] = prediction.prediction(results)
+        tables["agreement"] = prediction.agreement(results)
+    if results.presentation.readings:
+        tables |= {"readings": results.readings, "choices": results.choices}
     specs = results.presentation.figures or figures.defaults(results)
     drawn = [figures.draw(results, spec, number) for number, spec in enumerate(specs, 1)]
     template = jinja2.Template((Path(__file__).parent / "page.html").read_text(encoding="utf-8"), autoescape=True)
@@ -51,7 +52,7 @@ def write_report(results: Results, exports: Exports) -> list[str]:
     for name, image in images.items():
         with exports.changing(folder / name) as path, files.replacing(path) as partial:
             partial.write_bytes(image)
-    for name, table in zip(_TABLES, tables):
+    for name, table in tables.items():
         if len(table):
             with exports.changing(folder / f"{name}.csv") as path:
                 write_csv(path, table)

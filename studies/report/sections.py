@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from studies.analysis import prediction, statistics, verdicts
+from studies.analysis import prediction, readings, statistics, verdicts
 from studies.analysis.folder import NotRun, matching
 from studies.analysis.results import Results
 from studies.spec import schema
@@ -178,7 +178,7 @@ def predictors(results: Results) -> Iterator[Section]:
             )
 
 
-def choices(results: Results) -> Iterator[Section]:
+def rates(results: Results) -> Iterator[Section]:
     """The rates that were chosen for the user, and the columns that were scaled."""
     if "learning" in results.names:
         table = results.table("learning")
@@ -188,21 +188,51 @@ def choices(results: Results) -> Iterator[Section]:
             yield of_table("Rates and scaling", table[shown].drop(columns="condition"), note)
 
 
+def by_reading(results: Results) -> Iterator[Section]:
+    """In a study with readings, these stand in for its claims and for its tables of published values."""
+    spec = results.presentation.readings
+    assert spec
+    if (results.claims["kind"] == "claim").any():
+        note = "The count of readings that give each verdict. claims.csv has every one."
+        yield of_table("Claims, over the readings", readings.shares(results, results.claims), note)
+    if len(fits := results.readings):
+        spread = bool(results.claims["distance"].notna().any())
+        form = "{near} near, " * spread + "{reproduced} reproduced, of {judged}"
+        cells = [form.format(**row) if row["judged"] else "not judged" for row in fits.to_dict("records")]
+        wide = fits.assign(cell=cells).pivot(index="reading", columns="table", values="cell")[fits["table"].unique()]
+        table = fits.drop_duplicates("reading").set_index("reading")[[*spec.by, *spec.choices, "kept"]].join(wide)
+        note = "A published mean is near if ours is within one of its standard deviations. " * spread
+        yield of_table("How each reading fits", table, note + "Kept is the share of networks that count.")
+    if len(moved := results.choices):
+        keys = [*spec.by, "choice", "level", "against"]
+        cells = ["{ratio:.2g} ({lowest:.2g} to {highest:.2g})".format(**row) for row in moved.to_dict("records")]
+        table = moved.assign(cell=cells).pivot_table("cell", keys, "measure", "first", sort=False).reset_index()
+        note = "The ratio of means between conditions that differ only in that choice: its median, and its range."
+        yield of_table("What each choice moves", table, note)
+    for table_spec in results.presentation.tables:
+        if not table_spec.published and not table_spec.significant:
+            yield from declared(results, table_spec)
+
+
 def for_terminal(results: Results) -> list[Section]:
+    if results.presentation.readings:
+        return list(by_reading(results))
     chosen = [next(declared(results, spec)) for spec in results.presentation.tables if spec.terminal]
-    return [*(chosen or [summary(results)]), *claims(results, details=False), *predictors(results), *choices(results)]
+    return [*(chosen or [summary(results)]), *claims(results, details=False), *predictors(results), *rates(results)]
 
 
 def findings(results: Results) -> list[Section]:
+    if results.presentation.readings:
+        return [*by_reading(results), *predictors(results), *rates(results)]
     tables = [section for spec in results.presentation.tables for section in declared(results, spec)]
-    return [*(tables or [summary(results)]), *claims(results, details=True), *predictors(results), *choices(results)]
+    return [*(tables or [summary(results)]), *claims(results, details=True), *predictors(results), *rates(results)]
 
 
 def appendix(results: Results) -> Iterator[Section]:
     if results.presentation.tables:
         yield summary(results)
     means = results.claims[results.claims["kind"] == "mean"]
-    if len(means):
+    if len(means) and not results.presentation.readings:
         table = means[["source", "subject", "published", "ours", "low", "high", "verdict", "detail"]]
         yield of_table(
             "Each published mean", table, "The interval is the central 95% of means of the paper's sample size."

@@ -211,7 +211,7 @@ class _Builder:
                     cohort.full.dense.wiring(env)
                 self.wired.add(seen)
         with within("curriculum"):
-            self.syllabi.setdefault(env, Syllabus(env)).stages(cohort.architecture, cohort.curriculum, cohort.rule)
+            cohort.stages(self.syllabi.setdefault(env, Syllabus(env)))
 
 
 def _search(env: Environment, cohort: Cohort, table: Any) -> evolve.Search:

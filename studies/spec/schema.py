@@ -188,6 +188,13 @@ class Exclude(Section):
     across: list[str] = []
 
 
+class Readings(Section):
+    """The factors that stand for open `choices`, and those `by` whose levels the readings are counted apart."""
+
+    choices: list[str] = Field(min_length=1)
+    by: list[str] = []
+
+
 class Prediction(Section):
     target: str = "sse"
     agreement: list[str] = []
@@ -199,6 +206,7 @@ class Presentation(Section):
     tables: list[Table] = []
     claims: list[Claim] = []
     figures: list[Figure] = []
+    readings: Readings | None = None
     exclude: Exclude | None = None
     prediction: Prediction | None = None
 

@@ -50,10 +50,11 @@ class Study:
         chosen = self.conditions
         for factor, wanted in levels.items():
             known = self.factors[checks.one_of("factor in only", factor, self.factors)].dropna().unique().tolist()
-            spelled = {str(each): each for each in known} | {each: each for each in known}
+            names = {str(each): each for each in known}
+            spelled = names | {each: each for each in known}
             listed = wanted if isinstance(wanted, list | tuple) else [wanted]
             kept = [
-                spelled[each] if each in spelled else checks.one_of(f"level of {factor}", each, known)
+                spelled[each] if each in spelled else spelled[checks.one_of(f"level of {factor}", str(each), names)]
                 for each in listed
             ]
             chosen = [
@@ -115,10 +116,17 @@ def read(
         overrides.check(document, conditions)
         if presentation.exclude:
             _check_exclusion(presentation.exclude, conditions)
+        if readings := presentation.readings:
+            for factor in checks.names("readings", [*readings.by, *readings.choices]):
+                checks.one_of("factor in readings", factor, _factors(conditions))
         _check_measures(presentation, conditions)
     return Study(
         path.stem, {"title": presentation.title} | document, path.parent, presentation, conditions, left_out, loaded
     )
+
+
+def _factors(conditions: list[Condition]) -> list[str]:
+    return list(dict.fromkeys(name for each in conditions for name in each.factors))
 
 
 def _measures(condition: Condition) -> list[str]:
@@ -131,7 +139,7 @@ def _check_exclusion(rule: schema.Exclude, conditions: list[Condition]) -> None:
         measured = [*_measures(each), *asked]
         checks.one_of("measure in exclude (a diagnostic must be asked for)", rule.measure, measured)
     for factor in rule.across:
-        checks.one_of("factor in exclude.across", factor, {name: None for each in conditions for name in each.factors})
+        checks.one_of("factor in exclude.across", factor, _factors(conditions))
 
 
 def _check_measures(shown: schema.Presentation, conditions: list[Condition]) -> None:
@@ -153,7 +161,7 @@ def _check_measures(shown: schema.Presentation, conditions: list[Condition]) -> 
         (f"figure {each.title!r}", [*each.measures, *each.over]) for each in shown.figures if each.kind != "generations"
     ]
     named += [("prediction", [shown.prediction.target, *shown.prediction.agreement])] if shown.prediction else []
-    factors = [*dict.fromkeys(name for each in conditions for name in each.factors), "phase"]
+    factors = [*_factors(conditions), "phase"]
     for claim in shown.claims:
         if factor := claim.peaks_along or claim.dips_along:
             with within(f"claim {claim.text!r}"):

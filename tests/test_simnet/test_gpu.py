@@ -65,6 +65,7 @@ WORLDS = {
 CASES = {
     "adam": ("cued", DEEP, adam(l2=1e-3)),
     "autoencoder": ("images", simnet.Autoencoder(3), adam(batch=48, l2=1e-5)),
+    "repeated": ("images", simnet.Autoencoder(3), adam(batch=480, contexts="all")),
     "modules": ("retina", simnet.modular(what=[4, 3], where=[3, 3]), adam(l2=1e-3)),
     "momentum": ("retina", PLAIN, descent()),
     "clip": ("retina", PLAIN, descent(clip=0.05, targets="exact")),

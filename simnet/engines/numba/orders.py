@@ -35,7 +35,8 @@ def start_epoch(machine: Machine, plan: Plan, scratch: Scratch, i: int) -> None:
         sample = epoch if stage.resample else epoch - lane.done
         count = streams.fill_epoch(network.key, epoch, sample, entries, quotas, stage.shuffle, lessons)
     if stage.first_offset < stage.end_offset:
-        count = streams.share_out(lessons, count, stage.batch, plan.offsets[stage.first_offset : stage.end_offset])
+        offsets = plan.offsets[stage.first_offset : stage.end_offset]
+        count = streams.share_out(lessons, count, stage.batch, offsets, len(entries) // count)
     shown = count - count % stage.batch if stage.drop_last and count > stage.batch else count
     lane.drawn, lane.trials, lane.taken = count, min(shown, stage.trials - (lane.presented - lane.began)), 0
     lane.epoch += 1

@@ -49,7 +49,7 @@ class Learner:
     @torch.no_grad()
     def enter(self, stage: Stage, first: bool) -> None:
         """Take a stage's settings, lesions and frozen weights."""
-        self.rule, dense = stage.rule, self.cohort.full.dense
+        self.rule, self.repeats, dense = stage.rule, stage.teaching.repeats, self.cohort.full.dense
         self.plastic: list[Tensor | None] = [None] * len(self.parameters)
         if dense:
             wiring = dense.wiring(self.lessons.env) if self.cohort.wiring is None else self.cohort.wiring
@@ -88,8 +88,9 @@ class Learner:
         for each in self.parameters:
             each.grad = None
         reference = None if recalled is None else self._rehearse(recalled, scale)
-        for part in (piece for rows in lessons.chunk(slices, 1) for piece in rows.chunk(-(-slices // contexts), 2)):
-            done = self._forward(*self.lessons.stimuli(part, shown))
+        across = 1 if self.repeats else min(slices, contexts)
+        for part in (piece for rows in lessons.chunk(across, 1) for piece in rows.chunk(-(-slices // across), 2)):
+            done = self._forward(*self.lessons.stimuli(part, self.repeats, shown))
             outputs = self.stack.outputs(done.nets[-1], rule.clip)
             if self.cohort.keep_trials:
                 self._keep(part, outputs)
@@ -108,7 +109,7 @@ class Learner:
             self._hebbian_step(local)
 
     def _forward(self, x: Tensor, control: Tensor, cooling: Tensor | None = None) -> Pass:
-        noise = self._noise(x.shape[:3]) if self.rule.noise else None
+        noise = self._noise((*control.shape[:2], x.shape[2])) if self.rule.noise else None
         if noise and cooling is not None:  # it comes after the cooling
             noise[-1] = noise[-1] / _per_network(cooling, noise[-1])
         return self.stack.forward(self.parameters, x, control, noise)
@@ -170,7 +171,7 @@ class Learner:
             (lessons.flatten(1).cpu().numpy(), responses.view(len(lessons), lessons[0].numel(), -1).cpu().numpy())
         )
 
-    def _noise(self, shape: torch.Size) -> list[Tensor]:
+    def _noise(self, shape: tuple[int, ...]) -> list[Tensor]:
         """The same numbers as the Numba engine draws."""
         assert self.model.dense
         counters = np.empty((len(self.cohort), self.model.units), np.uint32)

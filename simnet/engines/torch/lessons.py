@@ -46,9 +46,13 @@ class Lessons:
         elif not env.cued:
             self.taught = tensor(np.concatenate([env.taught(view.tasks) for _, view in views]), device)
 
-    def stimuli(self, lessons: Tensor, shown: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Their inputs and their control units. `shown` (network, trial, unit) has both, to take in place of theirs."""
-        rows, views = lessons % len(self.env), lessons[:, :, 0] // len(self.env)
+    def stimuli(self, lessons: Tensor, repeats: bool, shown: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Their inputs and their control units. `shown` (network, trial, unit) has both, to take in place of theirs.
+
+        Where each context `repeats` the same patterns, the inputs have one context that stands for all.
+        """
+        views, lessons = lessons[:, :, 0] // len(self.env), lessons[:, :1] if repeats else lessons
+        rows = lessons % len(self.env)
         rows = rows if self.shares_inputs else rows + lessons // self.block * len(self.env)
         x, control = self.inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape), self.controls[views]
         if shown is not None:

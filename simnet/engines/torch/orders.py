@@ -40,7 +40,8 @@ class Order:
         else:
             sample = epoch if stage.phase.resample else self.clock + self._start
             count = streams.fill_epoch(self.key, epoch, sample, entries, stage.quotas.copy(), stage.shuffles, row)
-            count = streams.share_out(row, count, stage.batch, offsets) if len(offsets) else count
+            if len(offsets):
+                count = streams.share_out(row, count, stage.batch, offsets, len(entries) // count)
         self.drawn, self.epochs = row[:count], self.epochs + 1
         return row[: stage.kept(count)]
 

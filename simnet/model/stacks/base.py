@@ -95,7 +95,7 @@ class Stack(ABC):
 
     @abstractmethod
     def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
-        """From x (network, context, sample, input) and control (network, context, unit)."""
+        """From x (network, context, sample, input) and control (network, context, unit). x may have one context."""
 
     @abstractmethod
     def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray, device: torch.device) -> Tensors:

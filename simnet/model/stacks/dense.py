@@ -57,14 +57,16 @@ class DenseStack(Stack):
         return super().flatten(tensors)
 
     def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
-        model, below, (networks, contexts, samples, _) = self.model, x, x.shape
+        model, below = self.model, x
         control = F.pad(control, (0, 1 + model.control_biases), value=1.0)
         result = Pass([], [], [])
         for index, (weights, offsets) in enumerate(zip(parameters[::2], parameters[1::2])):
             if late := model.shape.entering(index):
-                below = torch.cat([below, x.index_select(3, _indices(tuple(late), x.device))], dim=3)
-            drive = torch.bmm(below.view(networks, contexts * samples, -1), weights)
-            net = drive.view(networks, contexts, samples, -1) + torch.bmm(control, offsets)[:, :, None]
+                below = torch.cat(
+                    [below, x.index_select(3, _indices(tuple(late), x.device)).expand(*below.shape[:3], -1)], dim=3
+                )
+            drive = torch.bmm(below.flatten(1, 2), weights)
+            net = drive.unflatten(1, below.shape[1:3]) + torch.bmm(control, offsets)[:, :, None]
             result.nets.append(net + noise[index] if noise else net)
             result.inputs.extend([below, control[:, :, None]])
             if index < len(model.sizes) - 2:
@@ -74,7 +76,7 @@ class DenseStack(Stack):
 
     def activity(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray, device: torch.device) -> Tensors:
         parameters = [tensor(each, device) for each in self.start(flat, np.zeros(len(flat), np.uint64), fresh=False)]
-        x = tensor(stimuli, device).expand(len(flat), len(controls), -1, -1).contiguous()
+        x = tensor(stimuli, device).expand(len(flat), 1, -1, -1)
         done = self.forward(parameters, x, tensor(controls, device).expand(len(flat), -1, -1))
         last = slice(self.model.sizes[-2])
         drive = done.inputs[-2][..., last] @ parameters[-2][:, None, last]

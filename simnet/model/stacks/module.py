@@ -111,7 +111,7 @@ class ModuleStack(Stack):
             return [*(each.reshape(len(x), -1) for each in hidden), net]
 
     def forward(self, parameters: list[Tensor], x: Tensor, control: Tensor, noise: list[Tensor] | None = None) -> Pass:
-        self.seed += 1
+        self.seed, x = self.seed + 1, x.expand(-1, control.shape[1], -1, -1)
         controls = control[0, :, None].expand(-1, x.shape[2], -1).flatten(0, 1)
         with _seeded(self.seed, x.device) if self._draws else contextlib.nullcontext():
             net = self._call([each[0] for each in parameters], x[0].flatten(0, 1), controls)[-1]

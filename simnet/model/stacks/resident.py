@@ -29,7 +29,7 @@ class Resident(Networks):
         return Activity(*self.model.stack().activity(self.parameters, stimuli, controls, self.device))
 
     def at_once(self, patterns: int) -> int:
-        return max(1, _BLOCK // (patterns * (self.model.units + self.model.inputs)))
+        return max(1, _BLOCK // (patterns * self.model.units))
 
     def working(self) -> contextlib.AbstractContextManager[None]:
         return lanes.using(self.device)
