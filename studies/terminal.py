@@ -39,14 +39,14 @@ class Progress(Watcher):
         if self.bar.live.is_started:
             self.bar.stop()
 
-    def planned(self, estimate: Estimate, workers: int, redone: int) -> None:
-        plan = f"{estimate.networks:,} networks to train"
+    def planned(self, estimate: Estimate, workers: int, redone: int, card: str | None) -> None:
+        plan, seconds = f"{estimate.networks:,} networks to train", estimate.seconds / max(workers, 1)
+        where = f"on the GPU {card}" if card else f"about {_duration(seconds)} on {workers} CPU cores"
         notes = {
             f"{estimate.total - estimate.networks:,} are stored already": estimate.networks < estimate.total,
             f"{redone} damaged units will be redone": redone,
             f"{self.study.left_out} combinations of module sizes do not fit and are left out": self.study.left_out,
-            f"about {_duration(estimate.seconds / max(workers, 1))} on {workers} CPU cores": estimate.networks
-            and workers,
+            where: estimate.networks and workers,
             "waiting for the cluster's first worker": not workers,
         }
         self.bar.console.print(

@@ -192,7 +192,7 @@ def Adam(
     """Adam, with `beta2` and `epsilon` beside the settings that `Rule` lists.
 
     By default it is the multitask paper's rule: `loss="smooth-l1", targets="plain", init="fan-in", restart=True,
-    contexts="split"`. The default rate is fitted to that paper.
+    contexts="split"`. The default rate is one at which that paper's networks learn in a single such epoch.
 
     >>> Adam(rate=0.001, loss="cross-entropy", batch=128)
     rule('adam', rate=0.001, batch=128, loss='cross-entropy')

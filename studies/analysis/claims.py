@@ -30,7 +30,7 @@ def judge(results: Folder, spec: schema.Claim) -> Row:
     row = {"source": spec.text, "kind": "claim", "subject": subject(spec.where), "measure": spec.measure}
     try:
         results.check_levels(spec.where)
-        chosen = results.selected(spec.measure, spec)
+        chosen = results.selected(spec.measure, spec, with_excluded=True)
         if missing := [name for name in spec.each if name not in chosen]:
             raise NotRun(f"the study has no factor {missing[0]!r}")
         if chosen.empty:
@@ -63,8 +63,10 @@ def _case(results: Folder, spec: schema.Claim, case: Row) -> Outcome:
     if note and spec.under is None and any(each.mean() >= 0.5 for each in lost):
         return Outcome(False if lost[0].mean() >= 0.5 else None, note)
     found = [results.values(spec.measure, spec, side) for side in sides]
-    if any(each.empty for each in found):
-        raise NotRun("no network fits")
+    for side in (side for side, each in zip(sides, found) if each.empty):
+        if results.selected(spec.measure, spec, side, with_excluded=True).empty:
+            raise NotRun("no network fits")
+        return Outcome(None, "every network is excluded")
     if changes is not None:
         holds, text = compare(spec, *statistics.paired(*found))
     elif spec.along in (*results.factors, "phase"):

@@ -179,7 +179,11 @@ class Folder:
         return self._ends[name]
 
     def selected(
-        self, measure: str, quantity: schema.Quantity | None = None, where: schema.Selection | None = None
+        self,
+        measure: str,
+        quantity: schema.Quantity | None = None,
+        where: schema.Selection | None = None,
+        with_excluded: bool = False,
     ) -> pd.DataFrame:
         """The chosen networks that have the measure and are not excluded, and those beside them that diverged."""
         quantity = quantity or schema.Quantity()
@@ -190,7 +194,8 @@ class Folder:
             raise NotRun(str(checks.unknown("measure", measure, table.select_dtypes("number"))))
         where = quantity.model_dump(include={"task", "phase"}, exclude_none=True) | quantity.where | (where or {})
         diverged = (table["status"] != "ok").to_numpy()
-        sound = matching(table, where) & ~diverged & ~table.get("excluded", np.False_) & table[measure].notna()
+        counted = with_excluded | ~table.get("excluded", np.False_)
+        sound = matching(table, where) & ~diverged & counted & table[measure].notna()
         placing = {
             name: each for name, each in where.items() if table[name][diverged].notna().any() or name in self.factors
         }

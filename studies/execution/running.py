@@ -30,7 +30,7 @@ from studies.spec.study import Paths, Study, read
 class Watcher:
     """Hears how a run is going. This one keeps quiet."""
 
-    def planned(self, estimate: Estimate, workers: int, redone: int) -> None: ...
+    def planned(self, estimate: Estimate, workers: int, redone: int, card: str | None) -> None: ...
 
     def trained(self, networks: int) -> None: ...
 
@@ -124,7 +124,8 @@ def _fill(
         watcher.note(f"{folder / 'study.toml'} had been edited, and is kept as {chunks.edited.name}.")
     if chunks.changed or estimate.networks:
         remove_report(folder, exports)
-    watcher.planned(estimate, cluster.threads_of(remote.client) if remote else workers, chunks.damaged)
+    cores = cluster.threads_of(remote.client) if remote else workers
+    watcher.planned(estimate, cores, chunks.damaged, card.name if card else None)
 
     def finished(chunk: Chunk, tables: Tables) -> None:
         nonlocal done

@@ -4,7 +4,6 @@ import contextlib
 import re
 from pathlib import Path
 
-
 from curricula import InputError
 from simnet.runtime import files
 from studies.analysis import prediction

@@ -1,26 +1,38 @@
 """The MNIST studies beside a plain PyTorch loop, which trains only and takes no diagnostics."""
 
+import cProfile
+import pstats
+import subprocess
+import sys
+from unittest import mock
+
 import torch
 
-import curricula
 import simnet
 import studies
+from simnet.diagnostics import performance, table
+from simnet.engines.torch import learner, training
+from simnet.model.stacks import convolution, pooling
+from simnet.model.stacks.resident import Resident
+from simnet.runtime import threads
 from tests.benchmarks import plain_torch
 from tests.benchmarks.timing import best, header, row
 from tests.benchmarks.whole_studies import command
 
-STUDIES = {
-    "multitask-classifier": (curricula.parity_magnitude, plain_torch.Classifier, (10, 100), None),
-    "multitask-autoencoder": (curricula.image_routing, plain_torch.Autoencoder, (5, 30), 100),
-}
+STUDIES = {"multitask-classifier": plain_torch.Classifier, "multitask-autoencoder": plain_torch.Autoencoder}
 DIAGNOSTICS = ["mie", "loss_2task", "sd", "ct2", "ct1", "vh", "r2", "mean_loss"]
+FINAL_ONLY = {"recorded": 0}
 
 
 def plain(name, device):
-    """Seconds for the study's 160 networks, from one of each size."""
-    environment, model, sizes, steps = STUDIES[name]
-    env = environment()
-    return 80 * sum(min(plain_torch.seconds(env, model(size), device, steps) for _ in range(2)) for size in sizes)
+    """Seconds for all the study's steps, from a hundred steps of one network of each size."""
+    conditions = studies.read(name).conditions
+    env, sizes = conditions[0].env, {each.factors["size"] for each in conditions}
+    step = {size: min(plain_torch.seconds(env, STUDIES[name](int(size)), device) for _ in range(2)) for size in sizes}
+    return sum(
+        each.replications * sum(each.job.cohort.most_trials(env)) / 96 * step[each.factors["size"]]
+        for each in conditions
+    )
 
 
 def diagnostics_share(name):
@@ -43,11 +55,38 @@ def mnist():
         row(name, seconds, theirs, theirs / seconds, memory, diagnostics_share(name))
 
 
+def host_seconds(name):
+    """What a run on a GPU would leave to the host, on one thread: all but the steps and PyTorch's own calls."""
+    networks = training._Training._networks
+    with (
+        mock.patch.object(threads, "in_parallel", lambda work, items, *_: [work(each) for each in items]),
+        mock.patch.object(learner.Learner, "step", lambda *_, **__: None),
+        mock.patch.object(convolution, "pooled_product", pooling.plain),
+        mock.patch.object(training._Training, "_networks", lambda self: Resident.of(networks(self), "cpu")),
+        mock.patch.object(table._Examiner, "_stays_on_device", lambda _, each: each in performance.ON_ANY_DEVICE),
+        mock.patch("simnet.engines.torch.stack_size", lambda *_: 20),
+        mock.patch.object(convolution, "CACHED", 10**9),
+        cProfile.Profile() as profile,
+    ):
+        studies.run(name, device="cpu", workers=1, set=FINAL_ONLY)
+    calls = pstats.Stats(profile).stats.items()
+    return sum(own for (file, _, called), (_, _, own, *_) in calls if "torch" not in called or file != "~")
+
+
 def gpu():
+    """The tests that need a card, and then the timings. Without one, the host's share."""
     if not torch.cuda.is_available():
-        print("No GPU here, so nothing was measured.")
+        print("No GPU here, so only the host's share was measured.\n")
+        header("Study", "Host, s")
+        for name in STUDIES:
+            row(name, host_seconds(name))
         return
-    ours = sum(best(lambda name=name: studies.run(name, device="cuda", set={"recorded": 0}), 1) for name in STUDIES)
-    theirs = sum(plain(name, "cuda") for name in STUDIES)
-    header("Card", "All 320 networks with diagnostics, s", "Plain loop, s", "Times faster")
-    row(torch.cuda.get_device_name(), ours, theirs, theirs / ours)
+    files = ["tests/test_simnet/test_gpu.py", "tests/test_simnet/test_torch_engine.py"]
+    failed = subprocess.call([sys.executable, "-m", "pytest", "-q", "-n", "4", "-m", "cuda", *files])
+    header("Study", "Card", "Ours, s", "Plain loop, s", "Times faster")
+    for name in STUDIES:
+        ours, theirs = best(lambda name=name: studies.run(name, device="cuda", set=FINAL_ONLY), 1), plain(name, "cuda")
+        row(name, torch.cuda.get_device_name(), ours, theirs, theirs / ours)
+    ours = best(lambda: studies.run("split-mnist", replications=20, device="cuda"), 1)
+    row("split-mnist, 20 seeds", torch.cuda.get_device_name(), ours, "", "")
+    sys.exit(failed)

@@ -43,8 +43,8 @@ class Autoencoder(nn.Module):
         return torch.sigmoid(plus(self.fourth(x), 3)).flatten(1)
 
 
-def seconds(env, model, device="cpu", steps=None):
-    """The time to train one network for an epoch on all contexts, scaled up from `steps` if given."""
+def seconds(env, model, device="cpu", steps=100):
+    """The time of one step on a batch of 96 patterns in all contexts."""
     model = model.to(device)
     inputs, answers, routes, controls = (
         torch.tensor(array, device=device) for array in (env.inputs, env.answers, env.routes, env.controls)
@@ -52,8 +52,8 @@ def seconds(env, model, device="cpu", steps=None):
     contexts = torch.arange(96, device=device) % len(routes)
     control, route = controls[contexts], routes[contexts]
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
-    batches = torch.randperm(len(env), device=device)[: len(env) // 96 * 96].view(-1, 96)
-    for repeat in (batches[:5], batches[:steps]):  # the first warms up
+    batches = torch.randperm(len(env), device=device)[: 96 * steps].view(-1, 96)
+    for repeat in (batches[:5], batches):  # the first warms up
         start = time.perf_counter()
         for rows in repeat:
             target = (answers[rows[:, None], route] * (route >= 0)[..., None]).flatten(1)
@@ -62,4 +62,4 @@ def seconds(env, model, device="cpu", steps=None):
             loss.backward()
             optimiser.step()
         loss.item()
-    return (time.perf_counter() - start) * len(batches) / len(repeat)
+    return (time.perf_counter() - start) / steps

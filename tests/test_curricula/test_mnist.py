@@ -92,6 +92,13 @@ def test_parity_and_magnitude(digits):
     )
 
 
+def test_untaught_digits_are_added_to_the_held_out_patterns_alone(digits):
+    usual, every = (curricula.parity_magnitude(folder=digits, test_all_digits=each) for each in (False, True))
+    labels = load_mnist(digits)[1][1]
+    assert np.array_equal(usual.inputs, every.inputs) and len(usual.test) < len(every.test) == len(labels)
+    assert np.array_equal(every.test.features["magnitude"][:, 1], labels > 4)
+
+
 @pytest.mark.usefixtures("real_mnist")
 def test_the_real_files():
     (images, labels), (test_images, _) = load_mnist()
