@@ -5,7 +5,7 @@ from array import array
 
 import numpy as np
 
-from evolve.genes import World
+from evolve.genes.base import World
 from evolve.operators import Error, Fitness, Individual, Operators
 from evolve.settings import Search
 

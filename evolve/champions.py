@@ -4,17 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from deap import tools
 
 import simnet
 from curricula import Curriculum
-from evolve.breeding import individuals
-from evolve.generations import JUDGING, PICKING, Generation, Runs
+from evolve.communities import newman_q
+from evolve.generations import JUDGING, LIFE, PICKING, Generation, Runs
 from evolve.lives import express, live
 from simnet.model.ports import Ports
 
 _FINALISTS = 10
 _FRONT_LIVES = 5
+_MOST_FOR_Q = 20_000
+"""Connections, beyond which it would take many seconds."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,34 +38,35 @@ class Champion:
 
 
 def _retried(runs: Runs, last: Generation, at: int, chosen: np.ndarray, family: int, lives: int) -> pd.DataFrame:
-    brood = express(runs.search, runs.world, [block[at, chosen] for block in last.genes])
+    brood = express(*runs.judged, [block[at, chosen] for block in last.genes])
     keys = runs.keys(family, runs.replications[at], last.number, (len(chosen), lives))
-    errors, measures, _ = live(runs.search, runs.world, brood, keys, runs.workers)
+    errors, measures, _ = live(*runs.judged, brood, keys, runs.workers)
     return pd.DataFrame({"fitness": errors, **measures, **brood.traits})
 
 
 def champion(runs: Runs, last: Generation, at: int) -> Champion:
-    trials = runs.search.trials
-    world, finalists = runs.world, np.argsort(last.errors[at], kind="stable")[:_FINALISTS]  # NaN sorts last
+    """That of one run. A generation that lived under another goal first lives again, under the one that is judged."""
+    (search, world), errors, trials = runs.judged, last.errors[at], runs.search.trials
+    if runs.goals[runs.search.goal_at(last.number)] is not runs.judged:
+        errors = _retried(runs, last, at, np.arange(search.population), LIFE, search.lives)["fitness"].to_numpy()
+    finalists = np.argsort(errors, kind="stable")[:_FINALISTS]  # NaN sorts last
     best = finalists[
         np.argsort(_retried(runs, last, at, finalists, PICKING, trials)["fitness"].to_numpy(), kind="stable")[:1]
     ]
-    brood = express(runs.search, world, [block[at, best] for block in last.genes])
+    brood = express(search, world, [block[at, best] for block in last.genes])
     masks = world.shape.connections(brood.wiring[0])
     model, weights = world.architecture.model(world.env, world.rule.clip), None
     if brood.weights is not None:
         weights = simnet.Networks(model, Ports.of(world.env), brood.weights, np.zeros(1, np.int64)).weights
     architecture = replace(world.architecture, masks=simnet.masked(masks).masks)
     measures = _retried(runs, last, at, best, JUDGING, trials).iloc[0].to_dict()
+    measures["newman_q"] = newman_q(world.env, architecture) if measures["connections"] <= _MOST_FOR_Q else np.nan
     return Champion(architecture, brood.curricula[0], brood.rules[0], weights, measures)
 
 
 def last_generation(runs: Runs, last: Generation, at: int) -> pd.DataFrame:
     """Every individual on fresh lives. `front` marks those that none beats in both error and connections."""
     table = _retried(runs, last, at, np.arange(runs.search.population), JUDGING, min(runs.search.trials, _FRONT_LIVES))
-    search = replace(runs.search, selection="nsga2", population=max(8, runs.search.population))
-    population = individuals(
-        search, [np.arange(len(table), dtype=float)[:, None]], *table[["fitness", "connections"]].to_numpy().T
-    )
-    front = [int(each[0][0]) for each in tools.sortNondominated(population, len(table), first_front_only=True)[0]]
-    return table.assign(individual=table.index, front=table.index.isin(front) & table["fitness"].notna())
+    least = table.groupby("connections")["fitness"].min().dropna()
+    unbeaten = least[least < least.cummin().shift(fill_value=np.inf)]
+    return table.assign(individual=table.index, front=table["fitness"] == table["connections"].map(unbeaten))

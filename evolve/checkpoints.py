@@ -8,6 +8,7 @@ import numpy as np
 
 from curricula import Environment, InputError
 from evolve.generations import Generation, State, joined
+from evolve.genes.networks import Wiring
 from evolve.lives import fitness
 from evolve.settings import Search
 from simnet.learning.defaults import PAPERS_RATE
@@ -31,10 +32,10 @@ class Checkpoint:
         """The format in which the search began."""
         self._lives: list[Columns] = []
         header, arrays = files.read_arrays(path, "a checkpoint", FORMAT) if os.path.exists(path) else ({}, {})
-        if header.get("begun", header.get("format")) == 1:  # then the default rate was 0.4, and nothing was scaled
+        if header.get("begun", header.get("format")) == 1:  # then the defaults were these
             rate = PAPERS_RATE if search.rule.rate is None else search.rule.rate
-            self._begun, self.search = 1, replace(search, rule=replace(search.rule, rate=rate, scale=False))
-            search = replace(search, rule=replace(search.rule, rate=None if rate == PAPERS_RATE else rate, scale=None))
+            self._begun, self.search = 1, _with(search, balanced=False, rate=rate, scale=False)
+            search = _with(search, balanced=True, rate=None if rate == PAPERS_RATE else rate, scale=None)
         # Not the engine's version: genes and scores mean the same under any.
         described = (self._begun, env.content_digest, replace(search, generations=1), *replicates)
         self._identity = files.fingerprint(*described, aliases={"Rule": "Backprop"})
@@ -47,12 +48,15 @@ class Checkpoint:
         if header["generation"] >= self.search.generations:
             raise InputError(f"{self.path} already holds {header['generation'] + 1} generations: raise generations")
         if lives := {name: arrays[f"life{i}"] for i, name in enumerate(header.get("lives", ()))}:
-            if not np.allclose(fitness(self.search, lives), arrays["fitness"], rtol=1e-9, atol=0, equal_nan=True):
+            if not np.allclose(self._scores(lives), arrays["fitness"], rtol=1e-9, atol=0, equal_nan=True):
                 cause = "was made with a fitness that scores the same lives otherwise"
                 raise InputError(f"{self.path} {cause}: give another path")
             self._lives = [{name: each[: len(each) // 2] for name, each in lives.items()}]
         rows = {name: arrays[f"column{i}"] for i, name in enumerate(header["columns"])}
         self.state = State(Generation.from_arrays(header["generation"], arrays), [rows])
+
+    def _scores(self, lives: Columns) -> np.ndarray:
+        return np.array([fitness(self.search.under(name), lives) for name in self.search.goal_names])
 
     def note(self, lives: Columns) -> None:
         """A generation's lives. The first generation is the most varied, so its own are kept beside the latest."""
@@ -62,11 +66,17 @@ class Checkpoint:
         """Write the file, unless it holds this state already."""
         if state is self.state:
             return
-        rows, lives = state.rows, joined(self._lives) if callable(self.search.fitness) and self._lives else {}
+        own = any(callable(self.search.under(name).fitness) for name in self.search.goal_names)
+        rows, lives = state.rows, joined(self._lives) if own and self._lives else {}
         arrays = state.last.arrays() | {f"column{i}": each for i, each in enumerate(rows.values())}
         if lives:
             arrays |= {f"life{i}": each for i, each in enumerate(lives.values())}
-            arrays["fitness"] = fitness(self.search, lives)
+            arrays["fitness"] = self._scores(lives)
         header = {"format": FORMAT, "begun": self._begun, "identity": self._identity, "generation": state.last.number}
         files.write_arrays(self.path, header | {"columns": list(rows), "lives": list(lives)}, **arrays)
         self.state = state
+
+
+def _with(search: Search, balanced: bool, **learning: Any) -> Search:
+    genes = [replace(each, balanced=balanced) if isinstance(each, Wiring) else each for each in search.genes]
+    return replace(search, genes=genes, rule=replace(search.rule, **learning))

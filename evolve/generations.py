@@ -7,7 +7,7 @@ import numpy as np
 
 from curricula import Environment
 from evolve.breeding import breed, individuals
-from evolve.lives import express, live, world_of
+from evolve.lives import by_goal, express, live
 from evolve.operators import Operators
 from evolve.settings import Search
 from simnet.diagnostics.activity import mean_of_known
@@ -63,7 +63,10 @@ class Runs:
 
     def __init__(self, env: Environment, search: Search, seed: int, replications: range, workers: int | None) -> None:
         self.search, self.seed, self.replications, self.workers = search, seed, replications, workers
-        self.world, self.operators = world_of(env, search), Operators()
+        self.goals, self.operators = by_goal(env, search), Operators()
+        self.judged = self.goals[search.judged_on or search.goal_names[0]]
+        """The conditions under which champions are judged."""
+        self.world = self.judged.world
         self.lives: Columns = {}
         """The latest generation's table of lives."""
 
@@ -78,19 +81,22 @@ class Runs:
 
     def _advance(self, previous: Generation | None) -> tuple[Generation, Columns]:
         """The next generation, and one row of statistics for each run. Means leave out those that diverged."""
-        search, number = self.search, 0 if previous is None else previous.number + 1
+        number = 0 if previous is None else previous.number + 1
+        search, world = self.goals[goal := self.search.goal_at(number)]
         runs = [self._born(previous, at, replication) for at, replication in enumerate(self.replications)]
         genes, shape = [np.stack(blocks) for blocks in zip(*runs)], (len(runs), search.population)
-        brood = express(search, self.world, [np.concatenate(blocks) for blocks in zip(*runs)])
+        brood = express(search, world, [np.concatenate(blocks) for blocks in zip(*runs)])
         keys = np.vstack(
             [self.keys(LIFE, each, number, (search.population, search.lives)) for each in self.replications]
         )
-        errors, measures, self.lives = live(search, self.world, brood, keys, self.workers)
+        errors, measures, self.lives = live(search, world, brood, keys, self.workers)
         rows = {"replication": np.array(self.replications), "generation": np.full(len(runs), number)}
-        for name, values in {
-            "sse": measures["sse"],
-            **({} if search.fitness == "sse" else {"fitness": errors}),
-        }.items():
+        if goal:
+            rows["goal"] = np.full(len(runs), goal)
+        scored = {"sse": measures["sse"]}
+        if any(each.search.fitness != "sse" or each.search.cost for each in self.goals.values()):
+            scored["fitness"] = errors
+        for name, values in scored.items():
             rows[f"best_{name}"] = np.fmin.reduce(values.reshape(shape), axis=1)
             rows[f"mean_{name}"] = mean_of_known(values.reshape(shape))
         rows |= {name: mean_of_known(trait.reshape(shape)) for name, trait in brood.traits.items()}

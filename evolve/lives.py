@@ -8,8 +8,8 @@ import pandas as pd
 
 from curricula import Environment, InputError, checks, simultaneous
 from evolve.anatomy import anatomy
-from evolve.genes import Brood, World
-from evolve.settings import Search
+from evolve.genes.base import Brood, World
+from evolve.settings import Goal, Search
 from simnet import engines
 from simnet.learning import defaults
 from simnet.learning.cohort import Cohort
@@ -27,14 +27,39 @@ class Lived(NamedTuple):
     """The table that a fitness is taken from, with a row per life."""
 
 
+class Conditions(NamedTuple):
+    """Those of life under one goal."""
+
+    search: Search
+    world: World
+
+
+def by_goal(env: Environment, search: Search) -> dict[str, Conditions]:
+    """The conditions under each of the search's `goal_names`."""
+    found = {}
+    for name, goal in search.goals or [("", Goal())]:
+        own = env if goal.env is None else goal.env
+        if _layout(own) != _layout(env):
+            raise InputError(f"goal {name}: its environment must have the search's inputs, tasks, outputs and splits")
+        found[name] = Conditions(search.under(name), world_of(own, search.under(name)))
+    return found
+
+
+def _layout(env: Environment) -> tuple[object, ...]:
+    return env.n_inputs, env.controls.shape, list(env.groups.items()), tables.score_names(env), env.splits
+
+
 def world_of(env: Environment, search: Search) -> World:
+    """What a search's genes modify."""
     curriculum = search.curriculum if search.learns else simultaneous(epochs=0)
     env, architecture = defaults.scaled(env, search.architecture, search.rule), search.architecture
     curriculum, rule = defaults.with_rates(env, architecture, curriculum, search.rule)
-    return World(env, architecture, curriculum, rule, architecture.shape(env), architecture.wiring(env))
+    shape, wiring = architecture.shape(env), architecture.wiring(env)
+    return World(env, architecture, curriculum, rule, shape, wiring, search.rule.rate is None)
 
 
 def express(search: Search, world: World, genes: list[np.ndarray]) -> Brood:
+    """From each kind's genes (individual, gene) to the individuals."""
     count = len(genes[0])
     brood = Brood(np.tile(world.wiring, (count, 1)), [world.curriculum] * count, [world.rule] * count)
     for gene, block in zip(search.genes, genes):
@@ -82,13 +107,14 @@ def live(search: Search, world: World, brood: Brood, keys: np.ndarray, workers: 
 
 
 def fitness(search: Search, lives: Columns) -> np.ndarray:
-    """The error of each life."""
+    """The error of each life, with the cost of its connections."""
     if isinstance(search.fitness, str):
         values = lives[checks.one_of("fitness", search.fitness, lives)]
-        return 1 - values if search.fitness.removeprefix("test_").partition("_")[0] == "accuracy" else values
-    errors = np.asarray(search.fitness(pd.DataFrame(lives)), float)
+        errors = 1 - values if search.inverts else values
+    else:
+        errors = np.asarray(search.fitness(pd.DataFrame(lives)), float)
     if errors.shape != lives["sse"].shape:
         raise InputError(
             f"fitness must return one number for each of the {len(lives['sse'])} lives, not {errors.shape}"
         )
-    return errors
+    return errors + search.cost * lives["connections"]

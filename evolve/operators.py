@@ -7,6 +7,7 @@ from collections.abc import Callable, MutableSequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from deap import base
 
 
@@ -53,14 +54,25 @@ class Operators:
         module.__dict__["random"] = self.rng
         return module
 
-    def vary(self, genes: Genes, chance: float, operator: Callable[..., Any], *options: float) -> None:
-        """A DEAP mutation on each gene with this chance. Drawing the gaps between hits spares a draw per gene."""
+    def _hits(self, count: int, chance: float) -> list[int]:
+        """Each of so many places with this chance. Drawing the gaps between hits spares a draw per place."""
         hits, at, rate = [], -1, -math.log1p(-chance) if chance < 1 else math.inf
-        while chance and (at := at + 1 + int(min(self.rng.expovariate(rate), len(genes)))) < len(genes):
+        while chance and (at := at + 1 + int(min(self.rng.expovariate(rate), count))) < count:
             hits.append(at)
-        if hits:
+        return hits
+
+    def vary(self, genes: Genes, chance: float, operator: Callable[..., Any], *options: float) -> None:
+        """A DEAP mutation on each gene with this chance."""
+        if hits := self._hits(len(genes), chance):
             for at, value in zip(hits, operator([genes[at] for at in hits], *options, indpb=1.0)[0]):
                 genes[at] = value
+
+    def flip_evenly(self, genes: Genes, chance: float) -> None:
+        """Flip that share of the genes on average. Each flip is as likely to turn a 0 on as a 1 off."""
+        bits = np.asarray(genes)
+        for _ in self._hits(len(bits), chance):
+            if len(places := np.flatnonzero(bits == (old := self.rng.getrandbits(1)))):
+                bits[places[self.rng.randrange(len(places))]] = 1 - old
 
     def seed(self, seed: int, replication: int, generation: int) -> None:
         """Each generation of each run has its own stream, so a checkpoint needs no generator's state."""

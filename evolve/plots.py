@@ -1,13 +1,12 @@
 """Plots of a search, each onto given matplotlib axes."""
 
 import io
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-import simnet
-from curricula import Environment
 from simnet.model import wiring
 from simnet.runtime.styles import line_style
 
@@ -20,16 +19,17 @@ def course(axes: Any, generations: pd.DataFrame, prefixes: Sequence[str], label:
         runs = generations.groupby("generation")[name].agg(["mean", "min", "max"])
         lines += axes.plot(runs["mean"], **line_style(i, marker=""))
         axes.fill_between(runs.index, runs["min"], runs["max"], color=line_style(i)["color"], alpha=0.15, linewidth=0)
-    axes.set(xlabel="generation", ylabel=label, xlim=(0, max(1, generations["generation"].max())))
+    axes.set_ylabel(label, parse_math=False)
+    axes.set(xlabel="generation", xlim=(0, max(1, generations["generation"].max())))
     if not lines:
         axes.text(0.5, 0.5, "does not evolve", ha="center", transform=axes.transAxes)
     if legend and len(lines) > 1:
-        names = [name.removeprefix("units_").removeprefix("lead_").replace("_sse", "") for name in columns]
+        names = [re.sub(r"^(units|lead|loss)_|_(sse|fitness)$", "", name) for name in columns]
         for text in axes.legend(lines, names, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)).get_texts():
             text.set_parse_math(False)
 
 
-def front(axes: Any, population: pd.DataFrame) -> None:
+def front(axes: Any, population: pd.DataFrame, fitness: str) -> None:
     """Each run's last generation, with its Pareto front joined up."""
     for i, (_, run) in enumerate(population.groupby("replication")):
         best = run[run["front"]].sort_values("connections")
@@ -37,12 +37,20 @@ def front(axes: Any, population: pd.DataFrame) -> None:
         axes.plot(
             best["connections"], best["fitness"], drawstyle="steps-post", markersize=3, linewidth=0.8, **line_style(i)
         )
-    axes.set(xlabel="connections", ylabel="error on fresh lives")
+    axes.set_xlabel("connections")
+    axes.set_ylabel(f"{fitness}, on fresh lives", parse_math=False)
+
+
+def with_fitness(generations: pd.DataFrame) -> pd.DataFrame:
+    """With `best_fitness` and `mean_fitness`, which are not stored where they are the SSE."""
+    sse = generations[["best_sse", "mean_sse"]].set_axis(["best_fitness", "mean_fitness"], axis=1)
+    return generations.assign(**sse.where(generations.reindex(columns=sse.columns).isna(), generations))
 
 
 def overview(
-    env: Environment, generations: pd.DataFrame, champion: simnet.Architecture, population: pd.DataFrame
+    generations: pd.DataFrame, edges: pd.DataFrame, population: pd.DataFrame, selected_on: str, judged_on: str
 ) -> Any:
+    """Four panels. The last two arguments name the fitness along the generations, and that of the front."""
     from matplotlib.figure import Figure
 
     class Shown(Figure):
@@ -53,8 +61,8 @@ def overview(
 
     figure = Shown(figsize=(8, 6), layout="constrained")
     errors, units, wires, pareto = figure.subplots(2, 2).ravel()
-    course(errors, generations, ["best_sse", "mean_sse"], "SSE")
+    course(errors, with_fitness(generations), ["best_fitness", "mean_fitness"], selected_on)
     course(units, generations, ["units_"], "hidden units")
-    wiring.draw(wires, wiring.edges(env, champion))
-    front(pareto, population)
+    wiring.draw(wires, edges)
+    front(pareto, population, judged_on)
     return figure

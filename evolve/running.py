@@ -16,6 +16,7 @@ from evolve.checkpoints import Checkpoint
 from evolve.generations import Generation, Runs, State
 from evolve.settings import Search
 from simnet.engines.costs import check_memory
+from simnet.model import wiring
 
 _SAVE_EVERY = 2.0
 """Seconds between checkpoints."""
@@ -39,14 +40,16 @@ class Evolution:
 
     @cached_property
     def champions(self) -> list[champions.Champion]:
+        """One for each run."""
         return [champions.champion(self.runs, self.last, at) for at in range(len(self.runs.replications))]
 
     @cached_property
     def final(self) -> pd.DataFrame:
         """One row per run: its champion."""
-        return pd.DataFrame(
-            [{"replication": k, **each.row()} for k, each in zip(self.runs.replications, self.champions)]
-        )
+        search = self.runs.search
+        rows = [{"replication": k, **each.row()} for k, each in zip(self.runs.replications, self.champions)]
+        judged = {"judged_on": search.judged_on or search.goal_names[0]} if search.goals else {}
+        return pd.DataFrame(rows).assign(selected_on=search.selected_on, **judged)
 
     @cached_property
     def population(self) -> pd.DataFrame:
@@ -55,8 +58,10 @@ class Evolution:
         return pd.concat(parts, names=["replication"]).reset_index(0).reset_index(drop=True)
 
     def plot(self) -> Any:
-        """A matplotlib figure: error and units over generations, the first champion's wiring, and the front."""
-        return plots.overview(self.runs.world.env, self.generations, self.champions[0].architecture, self.population)
+        """A matplotlib figure: fitness and units over generations, the first champion's wiring, and the front."""
+        edges = wiring.edges(self.runs.world.env, self.champions[0].architecture)
+        labels = self.runs.search.selected_on, self.runs.judged.search.selected_on
+        return plots.overview(self.generations, edges, self.population, *labels)
 
     def __repr__(self) -> str:
         table = self.final.to_string(index=False, float_format="{:.3g}".format)

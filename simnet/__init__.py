@@ -6,6 +6,7 @@ from simnet.diagnostics import Diagnostics, diagnose
 from simnet.learning.rules import Adam, Backprop, Rule, rule
 from simnet.model.architecture import Architecture, masked, modular, nonmodular
 from simnet.model.autoencoder import Autoencoder
+from simnet.model.experts import Experts
 from simnet.model.initialisers import Normal, Uniform
 from simnet.model.module import Module
 from simnet.model.networks import Networks, load
@@ -18,6 +19,7 @@ __all__ = [
     "Autoencoder",
     "Backprop",
     "Diagnostics",
+    "Experts",
     "InputError",
     "Module",
     "Networks",

@@ -86,6 +86,10 @@ class Model(ABC):
     def from_header(cls, header: dict[str, Any]) -> "Model":
         """The inverse of `header`."""
 
+    def gates(self, flat: np.ndarray, stimuli: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """Each expert's share, in a mixture of them."""
+        raise InputError("only networks of simnet.Experts have a gate")
+
     def for_inputs(self, flat: np.ndarray, scale: Scale) -> np.ndarray:
         """From parameters for a table's values, those that give the same answers for its activities on `scale`.
 

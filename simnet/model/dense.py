@@ -59,12 +59,16 @@ class Dense(Model):
         """Late inputs, and then control units, are the last rows of the weights."""
         return [(matrix[..., :-1, :], matrix[..., -1, :]) for matrix in self.shape.split(flat)]
 
-    def initial(self, keys: np.ndarray, init: Initialiser) -> np.ndarray:
+    def fan_in(self) -> np.ndarray:
+        """Each parameter's, where the control units count apart."""
         fan_in, controls = np.empty(self.size), self.shape.controls
         for matrix in self.shape.split(fan_in):
             matrix[:] = len(matrix) - controls - 1
             matrix[len(matrix) - controls - 1 : -1] = controls
-        return self.with_fixed_biases(init.draw(keys, self.layers, fan_in))
+        return fan_in
+
+    def initial(self, keys: np.ndarray, init: Initialiser) -> np.ndarray:
+        return self.with_fixed_biases(init.draw(keys, self.layers, self.fan_in()))
 
     def with_fixed_biases(self, flat: np.ndarray) -> np.ndarray:
         """Sets the biases that are fixed at a number."""

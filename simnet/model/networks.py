@@ -101,17 +101,23 @@ class Networks:
         columns = slice(*self.ports.columns[checks.one_of("task", task, self.ports.columns)]) if task else slice(None)
         if context is None and task in (*self.ports.cues, *self.ports.permutations):
             context = [str(task)]
-        return self.ports.target_scale.values(self._ask(inputs, context).outputs[:, 0])[..., columns]
+        return self.ports.target_scale.values(self.activity(*self._question(inputs, context)).outputs[:, 0])[
+            ..., columns
+        ]
 
     def hidden(self, inputs: Any, layer: int = -1, *, context: Sequence[str] | None = None) -> np.ndarray:
         """(network, pattern, unit) of a hidden layer: 1 is the first, and -1 the last. A removed unit is at 0."""
-        hidden = self._ask(inputs, context).hidden
+        hidden = self.activity(*self._question(inputs, context)).hidden
         index = self.layer_index(layer) % len(hidden)
         if not (model := self.model.dense):
             return hidden[index][:, 0]
         into, out = model.shape.split(self.parameters)[index : index + 2]
         present = np.asarray(into.any(1) | out[:, : into.shape[2]].any(2))
         return hidden[index][:, 0] * present[:, None]
+
+    def gates(self, inputs: Any, *, context: Sequence[str] | None = None) -> np.ndarray:
+        """(network, pattern, expert): each one's share of the answer, in a mixture of `simnet.Experts`."""
+        return self.model.gates(self.parameters, *self._question(inputs, context))[:, 0]
 
     def layer_index(self, layer: int) -> int:
         """From a hidden layer counted from 1, or -1 for the last, to its index in an `Activity`."""
@@ -120,7 +126,8 @@ class Networks:
         blank = np.zeros((1, self.model.inputs), np.float32), np.zeros((1, len(self.ports.cues)), np.float32)
         return checks.one_of("hidden layer", layer, [*range(1, len(self[:1].activity(*blank).hidden) + 1), -1]) - 1
 
-    def _ask(self, inputs: Any, context: Sequence[str] | None) -> Activity:
+    def _question(self, inputs: Any, context: Sequence[str] | None) -> tuple[np.ndarray, np.ndarray]:
+        """As stimuli, and one row of control units."""
         stimuli = self.ports.stimuli(inputs, self.model.inputs)
         if (tasks := self.ports.cues or list(self.ports.permutations)) and context is None:
             how = "are cued" if self.ports.cues else "see permuted inputs"
@@ -132,7 +139,7 @@ class Networks:
             ]
             context = context if self.ports.cues else ()
         on = [checks.one_of("cue", task, self.ports.cues) for task in checks.names("context", context or ())]
-        return self.activity(stimuli, np.array([[cue in on for cue in self.ports.cues]], np.float32))
+        return stimuli, np.array([[cue in on for cue in self.ports.cues]], np.float32)
 
     def at_once(self, patterns: int) -> int:
         """How many can hold their activity on so many patterns."""

@@ -164,7 +164,7 @@ def _evolve(env: Environment, chunk: Chunk, workers: int) -> Tables:
             {"state": {"replication": np.arange(stop - start), **state.last.arrays()}},
         )
     else:
-        found, own = {"generations": evolution.generations, **_champions(env, job, evolution, workers)}, {}
+        found, own = {"generations": evolution.generations, **_champions(runs.world.env, job, evolution, workers)}, {}
     return {
         name: _columns(table.assign(replication=table["replication"] - start)) for name, table in found.items()
     } | own

@@ -31,7 +31,7 @@ def defaults(results: Results) -> list[schema.Figure]:
     factors = results.factors.loc[:, results.factors.nunique() > 1]
     figures: list[dict[str, object]] = []
     if "generations" in results.names:
-        figures.append({"kind": "generations", "title": "Error and hidden units", "measures": ["sse", "units"]})
+        figures.append({"kind": "generations", "title": "Fitness and hidden units", "measures": ["fitness", "units"]})
         figures += [
             {"kind": "wiring", "title": "The first run's champion"},
             {"kind": "front", "title": "Error against connections"},

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from curricula.coding import ON
@@ -109,15 +110,23 @@ def error_signal(results: Results, spec: schema.Figure) -> Figure:
 
 
 def generations(results: Results, spec: schema.Figure) -> Figure:
-    """Here a measure is the start of some columns' names, and `sse` stands for the best and the mean."""
-    table = results.table("generations")
+    """Here a measure is the start of some columns' names, and `sse` or `fitness` stands for the best and the mean."""
+    table = plots.with_fitness(results.table("generations"))
     figure, cells = canvas.grid(table[matching(table, spec.where)], spec.measures, spec.panels or list(results.factors))
-    named = {"units": "hidden units", "lead": "epochs taught first"}
+    named = {"units": "hidden units", "lead": "epochs taught first", "loss": "share with each loss"}
     for axes, measure, part in (panels := list(cells)):
         prefixes = [f"best_{measure}", f"mean_{measure}"] if f"best_{measure}" in part else [measure]
         label = axes.get_ylabel() and named.get(measure, axes.get_ylabel())
+        if measure == "fitness":
+            label = selected_on(results, part)
         last = axes is [each for each, shown, _ in panels if shown == measure][-1]
         plots.course(axes, part.drop(columns=list(results.factors)), prefixes, label, legend=last)
     for axes in figure.axes:
         axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])  # or a line at 0 would hide behind the axis
     return figure
+
+
+def selected_on(results: Results, rows: pd.DataFrame) -> str:
+    """The fitness of the rows' conditions in words, if they have just one."""
+    own = results.networks[results.networks["condition"].isin(rows["condition"])]
+    return own["selected_on"].iloc[0] if "selected_on" in own and own["selected_on"].nunique() == 1 else "fitness"

@@ -13,6 +13,7 @@ from studies.analysis import prediction, statistics
 from studies.analysis.folder import matching
 from studies.analysis.results import Results
 from studies.report import canvas
+from studies.report.learning import selected_on
 from studies.report.sections import text
 from studies.spec import schema
 
@@ -120,5 +121,5 @@ def front(results: Results, spec: schema.Figure) -> Figure:
     table = results.table("population")
     figure, cells = canvas.grid(table[matching(table, spec.where)], ["fitness"], spec.panels or list(results.factors))
     for axes, _, part in cells:
-        plots.front(axes, part)
+        plots.front(axes, part, selected_on(results, part))
     return figure

@@ -62,11 +62,12 @@ def summary(results: Results) -> Section:
             "aae",
             "mae",
             "epochs",
-            "fitness",
+            "selected_on",
+            *(["fitness"] if results.networks["fitness"].equals(results.networks["sse"]) else []),
             *results.networks.filter(like="accuracy_"),
             *(["status"] if sound else []),
         ]
-        table = results.networks.drop(columns=dull).dropna(axis=1, how="all")
+        table = results.networks.drop(columns=dull, errors="ignore").dropna(axis=1, how="all")
         return of_table("Champions, on fresh lives", table)
     table = results.summary()
     if len(table) > MOST_ROWS:

@@ -18,6 +18,7 @@ from simnet.model.architecture import OPTIONS
 from simnet.model.base import BaseArchitecture
 from simnet.plugins import ENVIRONMENTS
 from simnet.runtime.registry import blaming
+from studies.spec import design
 
 SHORTHANDS = {
     name: getattr(curricula, name) for name in ("simultaneous", "interleaved", "sequential", "forgetting", "blocked")
@@ -25,7 +26,7 @@ SHORTHANDS = {
 INITIALISERS = {"uniform": simnet.Uniform, "normal": simnet.Normal}
 GENES = {
     kind.__name__.lower(): kind
-    for kind in (evolve.Allocation, evolve.Wiring, evolve.Weights, evolve.Learning, evolve.Schedule)
+    for kind in (evolve.Allocation, evolve.Wiring, evolve.Weights, evolve.Learning, evolve.Loss, evolve.Schedule)
 }
 
 
@@ -79,8 +80,9 @@ def with_files(table: Any, change: Callable[[str], Any], key: str = "") -> Any:
     return table
 
 
-def environment(table: Any) -> curricula.Environment:
-    table = _table(table)
+def environment(table: Any, folder: Path) -> curricula.Environment:
+    """Its files' names are relative to the `folder`."""
+    table = _table(with_files(table, lambda name: folder / name))
     if "name" in table:
         part = ENVIRONMENTS[table["name"]]
         if "rng" in _parameters(part.function):
@@ -112,9 +114,11 @@ def _options(function: Callable[..., Any], table: Any, *others: str, taken: str 
 
 
 def architecture(table: Any) -> BaseArchitecture:
-    """A user's `module`, an autoencoder of so many `channels`, or a dense network."""
+    """A user's `module`, some `experts`, an autoencoder of so many `channels`, or a dense network."""
     if "module" in (table := _table(table)):
         return simnet.Module(table.pop("module"), **table)
+    if "experts" in table:
+        return _call(simnet.Experts, table)
     if "channels" in table:
         return _call(simnet.Autoencoder, table)
     return _call(_dense, table, *OPTIONS, options={name: table[name] for name in OPTIONS if name in table})
@@ -191,9 +195,20 @@ def rule(table: Any) -> simnet.Rule:
     return simnet.rule(**table)
 
 
-def search(table: Any, **base: Any) -> evolve.Search:
+def search(table: Any, settings: dict[str, Any], folder: Path, **base: Any) -> evolve.Search:
+    """A goal's tables are merged over the condition's `settings`."""
+    goals = {}
+    for name, goal in _table(_table(table).get("goals", {})).items():
+        with within(f"goals.{name}"):
+            own = {key: design.merged(settings.get(key), each) for key, each in _table(goal).items()}
+            parts = {
+                "env": environment(own["environment"], folder) if "environment" in own else None,
+                "curriculum": curriculum(goal["curriculum"], folder) if "curriculum" in own else None,
+                "rule": rule(own["learning"]) if "learning" in own else None,
+            }
+            goals[name] = _call(evolve.Goal, goal, "environment", "curriculum", "learning", **parts)
     genes = []
     for name, options in _table(_table(table).get("genes", {"allocation": {}})).items():
         with within(f"genes.{name}"):
             genes.append(_call(GENES[checks.one_of("kind of gene", name, GENES)], options))
-    return _call(evolve.Search, table, "genes", genes=genes, **base)
+    return _call(evolve.Search, table, "genes", "goals", genes=genes, goals=goals, **base)

@@ -11,6 +11,7 @@ import numpy as np
 import evolve
 import simnet
 from curricula import Environment, InputError, checks
+from evolve.lives import by_goal
 from simnet import engines
 from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES, OF_A_MOMENT
 from simnet.diagnostics.table import check_names
@@ -135,7 +136,7 @@ class _Builder:
         return self.built[key]
 
     def environment(self, table: Any) -> Environment:
-        return building.environment(building.with_files(table, lambda name: self.folder / name))
+        return building.environment(table, self.folder)
 
     def condition(self, labels: dict[str, Any], settings: dict[str, Any]) -> Condition:
         architecture = self.part(settings, "architecture", building.architecture)
@@ -168,6 +169,7 @@ class _Builder:
             defaults.scaled(self.part(settings, "environment", self.environment), architecture, rule),
             rule.rate is None,
         )
+        as_given = cohort
         with within("curriculum"):
             curriculum, rule = defaults.with_rates(env, architecture, curriculum, rule)
         cohort = replace(cohort, curriculum=curriculum, rule=rule)
@@ -187,7 +189,7 @@ class _Builder:
         search = None
         if "evolution" in settings:
             with within("evolution"):
-                search = _search(env, cohort, settings["evolution"])
+                search = _search(env, as_given, settings, self.folder)
         described = diagnose and diagnose.model_dump(exclude_defaults=True)
         unscaled = replace(rule, scale=None)  # the environment's hash covers what came of that setting
         own = [DIAGNOSTICS.parts.get(name) for name in (*diagnose.names, *diagnose.along)] if diagnose else []
@@ -214,12 +216,14 @@ class _Builder:
             cohort.stages(self.syllabi.setdefault(env, Syllabus(env)))
 
 
-def _search(env: Environment, cohort: Cohort, table: Any) -> evolve.Search:
+def _search(env: Environment, cohort: Cohort, settings: dict[str, Any], folder: Path) -> evolve.Search:
     if cohort.keep_weights:
         raise InputError("diagnostics are of the champions' final weights: leave out along and early")
-    search = building.search(table, architecture=cohort.architecture, curriculum=cohort.curriculum, rule=cohort.rule)
-    if search.fitness != "sse":  # a few trial lives show whether it names a measure
-        evolve.run(env, replace(search, population=8, generations=1, elite=0, lives=1))
+    base = {"architecture": cohort.architecture, "curriculum": cohort.curriculum, "rule": cohort.rule}
+    search = building.search(settings["evolution"], settings, folder, **base)
+    for own, world in by_goal(env, search).values():
+        if own.fitness != "sse" or search.goals or own.genes != (evolve.Allocation(),):
+            evolve.run(world.env, replace(own, population=8, generations=1, elite=0, lives=1))  # lest it fail later
     return search
 
 

@@ -28,12 +28,14 @@ NAMED = {
 
 _NEVER_SWEPT = re.compile(
     r"environment\.(tasks|test)\..*|architecture\.masks|curriculum\.\d+\.(freeze|lesion)|diagnostics.*|measures"
+    r"|evolution\.goals"
 )
 _LISTS = re.compile(
-    r"environment\.(inputs|labels|numbers|tasks|attributes)|architecture\.(layers|late_inputs\..*)|curriculum\.\d+\.(tasks|rehearse)"
+    r"environment\.(inputs|labels|numbers|tasks|attributes)|architecture\.(layers|experts|late_inputs\..*)|curriculum\.\d+\.(tasks|rehearse)"
     r"|curriculum\.\d+\.(frequencies|loss_weights|cues)"
     r"|learning\.init\.(uniform|normal)"
     r"|curriculum\.(simultaneous|interleaved|sequential|forgetting|blocked|epochs)|evolution\.genes\.learning\.(?!mutation).*"
+    r"|evolution\.genes\.(wiring\.layers|loss\.among)"
 )
 """Settings whose own value is a list. A list of lists sweeps them."""
 _RESERVED = (

@@ -44,6 +44,8 @@ def _in_effect(condition: Condition) -> tuple[Hashable, ...]:
         if isinstance(gene, evolve.Learning):
             evolved: dict[str, Any] = dict.fromkeys(gene.ranges, 0)
             rule = replace(rule, **evolved)
+        if isinstance(gene, evolve.Loss):
+            rule = replace(rule, loss=gene.among[0])
         if isinstance(gene, evolve.Schedule):
             phases = [replace(phases[0], tasks=None, epochs=cohort.curriculum.epochs)]
     unused += _UNUSED[search.selection] if search else ()

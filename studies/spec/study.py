@@ -12,6 +12,7 @@ import pandas as pd
 
 from curricula import InputError, checks
 from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES
+from simnet.learning.losses import LOSSES
 from simnet.model.measures import MEASURES
 from simnet.plugins import Plugin, load
 from simnet.results.tables import measure_names
@@ -149,7 +150,8 @@ def _check_measures(shown: schema.Presentation, conditions: list[Condition]) -> 
     diagnostics = {*NAMES, *DIAGNOSTICS.parts}
     known += [*sorted(diagnostics), *(f"early_{name}" for name in (*diagnostics, *MEASURES))]
     for env in {each.env for each in conditions if each.job.search}:
-        known += ["fitness", "connections", "modularity", "rate", "momentum", "noise", "units_shared"]
+        known += ["fitness", "connections", "modularity", "newman_q", "rate", "momentum", "noise", "units_shared"]
+        known += [f"loss_{name}" for name in LOSSES.parts]
         known += [*(f"units_{name}" for name in env.groups), *(f"lead_{task}" for task in env.tasks)]
         known += [f"{name}_{score.name}" for name in ("sse", "accuracy") for score in env.scores()]
     tables = [each.job.diagnose for each in conditions if each.job.diagnose]

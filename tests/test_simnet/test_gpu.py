@@ -66,6 +66,7 @@ CASES = {
     "adam": ("cued", DEEP, adam(l2=1e-3)),
     "autoencoder": ("images", simnet.Autoencoder(3), adam(batch=48, l2=1e-5)),
     "repeated": ("images", simnet.Autoencoder(3), adam(batch=480, contexts="all")),
+    "experts": ("cued", simnet.Experts([5, 0], gate="both"), adam()),
     "modules": ("retina", simnet.modular(what=[4, 3], where=[3, 3]), adam(l2=1e-3)),
     "momentum": ("retina", PLAIN, descent()),
     "clip": ("retina", PLAIN, descent(clip=0.05, targets="exact")),
@@ -171,7 +172,7 @@ def test_threads_capture_one_at_a_time(digits, monkeypatch):
     assert most == [1] * 8
 
 
-@pytest.mark.parametrize("case", ["adam", "autoencoder", "clip", "late", "si", "lwf", "module"])
+@pytest.mark.parametrize("case", ["adam", "autoencoder", "experts", "clip", "late", "si", "lwf", "module"])
 def test_measures_and_diagnostics_of_tensors_equal_those_of_arrays(case, digits, monkeypatch):
     run = train(case, digits, "cpu")
     expected, env = numbers(run), run.environment(0)

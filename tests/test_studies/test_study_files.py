@@ -13,7 +13,14 @@ from studies import catalogue
 from studies.report import canvas
 from tests.samples import study
 
-NEEDS_TORCH = ("multitask-classifier", "multitask-autoencoder", "mnist-curricula", "interference")
+NEEDS_TORCH = (
+    "experts",
+    "multitask-readings",
+    "multitask-classifier",
+    "multitask-autoencoder",
+    "mnist-curricula",
+    "interference",
+)
 RATES = {"r": {"low": {"learning": {"rate": 0.1}}, "high": {"learning": {"rate": 0.9}}}}
 
 
@@ -229,6 +236,12 @@ SMALLER = {
         "architecture.hidden": 8,
         **{f"curriculum.{i}.trials": 32 for i in range(5)},
     },
+    "experts": {
+        "curricula.together.0.epochs": 2,
+        **{f"curricula.{name}.epochs": 2 for name in ("what-then-where", "where-then-what")},
+    },
+    "what-where-readings": {"factors.experiment.long.curriculum.0.epochs": 20, "learning.rate": [0.2, 0.4]},
+    "multitask-readings": {"exclude.at_least": 9, "cells.0.architecture.hidden": 3, "cells.1.architecture.hidden": 4},
     "new-knowledge": {"record_every": 50},
     "parallel-capacity": {"curriculum.0.epochs": 3},
     "multitask-autoencoder": {"exclude.at_least": 9},

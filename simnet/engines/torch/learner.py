@@ -93,7 +93,7 @@ class Learner:
             done = self._forward(*self.lessons.stimuli(part, self.repeats, shown))
             outputs = self.stack.outputs(done.nets[-1], rule.clip)
             if self.cohort.keep_trials:
-                self._keep(part, outputs)
+                self._keep(part, self.stack.answer(done, outputs))
             weights = None if self.lessons.loss_weights is None else self._over_outputs(self.lessons.loss_weights[part])
             if self.memories:
                 own = _per_network(self.memories.own_weight, outputs)
@@ -122,7 +122,8 @@ class Learner:
         delta = self.rule.loss.delta(TORCH, self.model.output, outputs, targets, scale)
         self.rule.loss.within_groups(delta, outputs, self.model.groups)
         delta = delta if weights is None else delta * weights
-        done.nets[-1].backward(self._projected(done, delta) if self.rule.pcgrad else delta)
+        delta = self._projected(done, delta) if self.rule.pcgrad else delta
+        self.stack.send_back(done, delta, outputs, targets, scale if weights is None else scale * weights)
 
     def _rehearse(self, recalled: Tensor, scale: float) -> list[Tensor | None] | None:
         """Start the gradients from the memory's. If the remedy projects, those are set aside and returned instead."""

@@ -70,4 +70,4 @@ class Lessons:
         chosen = rows[..., None] * self.answers.shape[1] + routes.clamp(min=0)
         wanted = self.answers.flatten(0, 1).index_select(0, chosen.flatten()).mul_((routes >= 0).view(-1, 1))
         wanted = stack.arrange(wanted.view(*lessons.shape, -1))
-        return wanted if self.taught is None else torch.where(self.taught[lessons], wanted, outputs)
+        return wanted if self.taught is None else torch.where(stack.arrange(self.taught[lessons]), wanted, outputs)

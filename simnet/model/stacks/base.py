@@ -130,6 +130,14 @@ class Stack(ABC):
         """From (network, context, sample, output) to the order of `forward`'s outputs."""
         return targets
 
+    def answer(self, done: Pass, outputs: Tensor) -> Tensor:
+        """What the networks respond, in the order of `arrange`."""
+        return outputs
+
+    def send_back(self, done: Pass, delta: Tensor, outputs: Tensor, targets: Tensor, weight: Tensor | float) -> None:
+        """Add to the gradients, from the loss's slope at the outputs' net input. Each pattern's `weight` is in it."""
+        done.nets[-1].backward(delta)
+
     def outputs(self, net: Tensor, clip: float = 0.0) -> Tensor:
         """The outputs' activity, from their net input."""
         units, fixed = self.model.output.activation, net.detach()
