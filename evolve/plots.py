@@ -1,6 +1,5 @@
 """Plots of a search, each onto given matplotlib axes."""
 
-import io
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -51,18 +50,15 @@ def overview(
     generations: pd.DataFrame, edges: pd.DataFrame, population: pd.DataFrame, selected_on: str, judged_on: str
 ) -> Any:
     """Four panels. The last two arguments name the fitness along the generations, and that of the front."""
-    from matplotlib.figure import Figure
+    import matplotlib
 
-    class Shown(Figure):
-        def _repr_png_(self) -> bytes:
-            """A notebook shows a plain figure only once pyplot has drawn one."""
-            self.savefig(image := io.BytesIO(), format="png")
-            return image.getvalue()
+    from simnet.runtime.figures import STYLE, Figure
 
-    figure = Shown(figsize=(8, 6), layout="constrained")
-    errors, units, wires, pareto = figure.subplots(2, 2).ravel()
-    course(errors, with_fitness(generations), ["best_fitness", "mean_fitness"], selected_on)
-    course(units, generations, ["units_"], "hidden units")
-    wiring.draw(wires, edges)
-    front(pareto, population, judged_on)
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(7, 5), layout="constrained")
+        errors, units, wires, pareto = figure.subplots(2, 2).ravel()
+        course(errors, with_fitness(generations), ["best_fitness", "mean_fitness"], selected_on)
+        course(units, generations, ["units_"], "hidden units")
+        wiring.draw(wires, edges)
+        front(pareto, population, judged_on)
     return figure

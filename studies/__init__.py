@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from studies.analysis.comparing import compare
-    from studies.analysis.results import Results, load
     from studies.execution.running import run
+    from studies.report.results import Results, load
     from studies.spec.study import Study, read
 
 __all__ = ["Results", "Study", "compare", "load", "read", "run"]
 _HOMES = {
-    "Results": "analysis.results",
-    "load": "analysis.results",
+    "Results": "report.results",
+    "load": "report.results",
     "Study": "spec.study",
     "read": "spec.study",
     "run": "execution.running",

@@ -126,9 +126,9 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Draw a results folder's report again, from its tables and its study.toml."""
     from studies import terminal
     from studies.analysis.exports import Exports
-    from studies.analysis.results import load
     from studies.execution import store
     from studies.report import write_report
+    from studies.report.results import load
 
     results = load(folder)
     with store.locked(folder), Exports() as exports:

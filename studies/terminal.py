@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from studies.analysis.results import Results
+from studies.analysis.analysed import Analysed
 from studies.execution.planning import Estimate
 from studies.execution.running import Watcher
 from studies.report import sections
@@ -75,7 +75,7 @@ def _print(section: sections.Section) -> None:
         console.print(section.note, soft_wrap=True)
 
 
-def show(results: Results) -> None:
+def show(results: Analysed) -> None:
     for section in sections.for_terminal(results):
         _print(section)
     print(f"\n{sections.census(results)}\nReport: {results.folder / 'report.html'}")

@@ -226,6 +226,20 @@ class Run:
             dict.fromkeys(self.outcome.measures, "mean") | {"at_chance": "sum"}
         )
 
+    def plot(self, measure: str = "sse", axes: Any = None) -> Any:
+        """A Matplotlib figure of each task's mean `measure` along training, with the middle half of the networks.
+
+        Dotted lines mark where phases end. It is drawn on the `axes`, if they are given.
+
+        >>> import curricula, simnet
+        >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)])
+        >>> run.plot("mae").savefig("curves.pdf")
+        """
+        from simnet.results import plots
+
+        checks.one_of("measure", measure, tables.measure_names(self.env, self.outcome.measures))
+        return plots.curves(self.history, measure, self.cohort.counts_trials, axes)
+
     def _headline(self) -> str:
         unlearned = tables.at_chance(self.env, self.outcome, [self.cohort]).sum()
         counts = f"{len(self.cohort)} networks, {self.outcome.diverged.sum()} diverged, {unlearned} at chance"

@@ -10,7 +10,7 @@ from curricula import InputError, checks
 from simnet.diagnostics import NAMES
 from simnet.model.measures import MEASURES
 from studies.analysis import intervals, statistics
-from studies.analysis.results import Results
+from studies.analysis.analysed import Analysed
 
 _TESTED = ("pairs", "difference", "difference_low", "difference_high", "p")
 
@@ -27,7 +27,7 @@ def _partners(first: pd.DataFrame, other: pd.DataFrame) -> list[int | None]:
     return [places.get(key) for key in keys[1]]
 
 
-def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] | None = None) -> pd.DataFrame:
+def compare(*folders: str | os.PathLike[str] | Analysed, measures: Sequence[str] | None = None) -> pd.DataFrame:
     """One row per folder, condition and measure that it has.
 
     A condition that has all the factor values of one in the first folder also gets its `difference` from that one,
@@ -35,7 +35,7 @@ def compare(*folders: str | os.PathLike[str] | Results, measures: Sequence[str] 
     """
     if len(folders) < 2:
         raise InputError("give at least two results folders to compare")
-    loaded = [each if isinstance(each, Results) else Results(each) for each in folders]
+    loaded = [each if isinstance(each, Analysed) else Analysed(each) for each in folders]
     known = dict.fromkeys(name for each in loaded for name in each.raw("networks").select_dtypes("number"))
     chosen = (
         [m for m in (*MEASURES, "test_sse", *NAMES) if m in known]

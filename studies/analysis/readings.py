@@ -63,8 +63,8 @@ def fits(results: Folder, judged: pd.DataFrame) -> pd.DataFrame:
 def effects(results: Folder) -> pd.DataFrame:
     """What each level of a choice does to the tables' measures, as a ratio to the choice's first level.
 
-    Conditions that differ only in that choice give one ratio of means each. Networks that `exclude` flags count here,
-    lest a choice seem to do less because its failures are gone.
+    Conditions that differ only in that choice give one ratio of means each, unless it changes nothing in them.
+    Networks that `exclude` flags count here, lest a choice seem to do less because its failures are gone.
     """
     spec, rows = _spec(results), []
     measures = list(dict.fromkeys(name for each in results.presentation.tables for name in each.measures)) or ["sse"]
@@ -80,9 +80,8 @@ def effects(results: Folder) -> pd.DataFrame:
 
         places = results.factors[spec.by].set_axis(keys).groupby(level=0).first()
         for level in later:
-            ratios = (
-                (at(level) / at(first).where(at(first) > 0)).join(places).melt(spec.by, var_name="measure").dropna()
-            )
+            ratios = at(level) / at(first).where(at(first) > 0)
+            ratios = ratios[(ratios.fillna(1) != 1).any(axis=1)].join(places).melt(spec.by, var_name="measure").dropna()
             found = ratios.groupby([*spec.by, "measure"], sort=False)["value"]
             table = found.agg(pairs="count", ratio="median", lowest="min", highest="max").reset_index()
             rows.append(table.assign(choice=choice, level=str(level), against=str(first)))

@@ -30,5 +30,6 @@ def separation(case: Case) -> np.ndarray:
 @plugins.diagnostic
 def where_without_hidden_units(case: Case) -> np.ndarray:
     """The share of Where that goes to experts with no hidden layer."""
-    assert isinstance(model := case.networks.model, Mixture)
+    model = case.networks.model
+    assert isinstance(model, Mixture)
     return shares(case)[:, 1] @ [len(each.sizes) == 2 for each in model.experts]

@@ -16,7 +16,6 @@ from curricula import Environment, InputError
 from simnet.runtime import devices, threads
 from studies.analysis import provenance
 from studies.analysis.exports import Exports
-from studies.analysis.results import Results
 from studies.execution import cluster, store
 from studies.execution.assembly import assemble
 from studies.execution.chunks import Chunk, Tables, execute
@@ -24,6 +23,8 @@ from studies.execution.placing import placed
 from studies.execution.planning import Estimate, Planner
 from studies.execution.store import Store
 from studies.report import remove_report, write_report
+from studies.report.results import Results
+from studies.spec import methods
 from studies.spec.study import Paths, Study, read
 
 
@@ -118,7 +119,7 @@ def _fill(
     planner.check_room(folder, estimate.networks / estimate.total, workers)
     final = "networks" if study.evolves or all(each.env.cued for each in study.conditions) else "tasks"
     device = ", ".join([*(["cluster"] if remote else []), *([card.name] if card else [])]) or devices.CPU
-    facts = {"final": final, "device": device, "left_out": study.left_out}
+    facts = {"final": final, "device": device, "left_out": study.left_out, "methods": methods.paragraph(study)}
     chunks.begin(**facts)
     if chunks.edited:
         watcher.note(f"{folder / 'study.toml'} had been edited, and is kept as {chunks.edited.name}.")

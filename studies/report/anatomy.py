@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from simnet.model import wiring as wires
+from studies.analysis.analysed import Analysed
 from studies.analysis.folder import NotRun, matching
-from studies.analysis.results import Results
 from studies.report import canvas
 from studies.spec import schema
 
 
-def wiring(results: Results, spec: schema.Figure) -> Figure:
+def wiring(results: Analysed, spec: schema.Figure) -> Figure:
     """Each panel's first network. In evolution, that is the first run's champion."""
     table = results.table("wiring")
     parts = canvas.split(table[matching(table, spec.where)], spec.panels or list(results.factors), 6)
@@ -26,7 +26,7 @@ def wiring(results: Results, spec: schema.Figure) -> Figure:
     return figure
 
 
-def projections(results: Results, spec: schema.Figure) -> Figure:
+def projections(results: Analysed, spec: schema.Figure) -> Figure:
     """What the last hidden layer sends to the outputs, for one stimulus, in the contexts that `lines` names.
 
     As in the paper, each image has its own scale, and its lowest values are raised to a floor.

@@ -11,44 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import font_manager, ticker
-from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from simnet.runtime import styles
+from simnet.runtime.figures import Figure
+from studies.analysis.analysed import Analysed
 from studies.analysis.folder import NotRun
-from studies.analysis.results import Results
-from studies.analysis.statistics import describe
+from studies.report import looks
+from studies.report.sections import text
 from studies.spec import schema
 
-STYLE: Any = {
-    "font.size": 8,
-    "axes.titlesize": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.linewidth": 0.6,
-    "axes.titley": 1.0,  # a fixed height spares matplotlib a search at every draw
-    "lines.linewidth": 1.2,
-    "lines.markersize": 3.5,
-    "legend.frameon": False,
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "simnet",
-    "savefig.dpi": 200,
-}
 WIDTH = 7.0
 """Inches: two columns of a journal."""
 MOST_PANELS, MOST_LINES = 24, styles.COUNT
-_NAMES = {
-    "sse": "SSE",
-    "aae": "AAE",
-    "mae": "MAE",
-    "mie": "MIE",
-    "sd": "SD",
-    "ct1": "CT1",
-    "ct2": "CT2",
-    "vh": "V_H",
-    "r2": "R²",
-}
 
 
 class Thinned(UserWarning):
@@ -56,16 +31,37 @@ class Thinned(UserWarning):
 
 
 def name(measure: str) -> str:
-    return " ".join(_NAMES.get(word, word) for word in measure.replace("2task", "2-task").split("_"))
+    """What a measure or a factor is called."""
+    return looks.current().label(measure)
 
 
-def quantity(spec: schema.Figure, measure: str) -> str:
-    label = " ".join(filter(None, [spec.task, name(measure)]))
+def level(value: Any) -> str:
+    """What a level is called along an axis that names its factor."""
+    return looks.current().level(value, text(value))
+
+
+def quantity(spec: schema.Figure, measure: str, prefix: str = "") -> str:
+    """The label of an axis that shows a measure as the figure takes it."""
+    if measure in looks.current().style.labels:
+        return name(measure)
+    label = name(measure) + (f" of {level(spec.task)}" if spec.task else "")
     label += f" after phase {spec.phase}" * (spec.phase is not None)
-    return label if spec.under is None else f"share with {label} under {spec.under:g}"
+    return prefix + label if spec.under is None else f"share with {label} under {spec.under:g}"
 
 
-def factor(results: Results, name: str | None) -> str:
+def fit_labels(figure: Any) -> None:
+    """Break the labels that would be longer than their axes."""
+    for axes in figure.axes:
+        rows, columns = axes.get_subplotspec().get_geometry()[:2] if axes.get_subplotspec() else (1, 1)
+        for axis, inches in (
+            (axes.xaxis, figure.get_figwidth() / columns),
+            (axes.yaxis, figure.get_figheight() / rows),
+        ):
+            if "\n" not in (label := axis.get_label_text()):
+                axis.set_label_text(textwrap.fill(label, max(14, int(15 * (inches - 0.4))), break_long_words=False))
+
+
+def factor(results: Analysed, name: str | None) -> str:
     if name not in (*results.factors, "phase"):
         raise NotRun(f"the study has no factor {name!r}")
     return str(name)
@@ -94,7 +90,11 @@ def split(table: pd.DataFrame, by: Sequence[str], most: int = MOST_PANELS) -> li
         if size < count:
             warnings.warn(f"Of {count:,} levels of {name}, the figure shows {size}.", Thinned, 2)
     parts = [part for _, part in groups]
-    return [(describe(part[list(by)].head(1).reset_index(drop=True))[0], part) for part in parts]
+    firsts = (part[list(by)].head(1).dropna(axis=1).to_dict("list") for part in parts)
+    return [
+        (looks.current().described({name: each[0] for name, each in first.items()}), part)
+        for first, part in zip(firsts, parts)
+    ]
 
 
 def panels(count: int, across: int = 0, height: float = 2.2, **options: Any) -> tuple[Figure, list[Any]]:
@@ -138,10 +138,10 @@ def scale(figure: Figure, log: str) -> None:
         axis.set_minor_locator(ticker.NullLocator())
 
 
-def lend_fonts(figure: Figure) -> str:
+def lend_fonts(figure: Any) -> str:
     """Give texts the installed fonts that have what the usual one lacks. Returns the characters that none has."""
     texts, usual = figure.findobj(Text), font_manager.findfont(font_manager.FontProperties())
-    lacking = {letter for text in texts for letter in text.get_text() if not letter.isascii()}
+    lacking = {letter for each in texts for letter in each.get_text() if not letter.isascii()}
     families = []
     for path in [usual, *(each.fname for each in font_manager.fontManager.ttflist if "LastResort" not in each.fname)]:
         if lacking and os.path.exists(path):
@@ -149,8 +149,8 @@ def lend_fonts(figure: Figure) -> str:
             if (found := lacking & set(map(chr, font.get_charmap()))) or path == usual:
                 families.append(font.family_name)
                 lacking -= found
-    for text in texts if len(families) > 1 else ():
-        text.set_fontfamily(families)
+    for each in texts if len(families) > 1 else ():
+        each.set_fontfamily(families)
     return "".join(sorted(lacking))
 
 
@@ -161,7 +161,7 @@ class Legend:
         self.handles: dict[str, Any] = {}
 
     def plot(self, axes: Any, label: str, x: Any, y: Any, **options: Any) -> str:
-        style = styles.line_style([*self.handles, label].index(label), **options)
+        style = styles.line_style([*self.handles, label].index(label), **options, **looks.current().colour(label))
         self.handles[label] = axes.plot(x, y, **style)[0]
         return style["color"]
 

@@ -4,10 +4,10 @@ import base64
 import io
 import re
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from studies.analysis.analysed import Analysed
 from studies.analysis.folder import NotRun
-from studies.analysis.results import Results
 from studies.spec import schema
 
 
@@ -19,6 +19,8 @@ class Drawn(NamedTuple):
     """By suffix. Empty if the figure could not be drawn."""
     shown: str = "png"
     """The page takes the SVG where fonts lack some characters, since a browser has its own."""
+    used: frozenset[str] = frozenset()
+    """The style's keys that named something in it."""
 
     @property
     def inline(self) -> str:
@@ -27,7 +29,21 @@ class Drawn(NamedTuple):
         return f"data:image/{kind};base64,{base64.b64encode(self.images[self.shown]).decode()}"
 
 
-def defaults(results: Results) -> list[schema.Figure]:
+class Painted(NamedTuple):
+    """A Matplotlib figure, with what its caption must say, the characters that no font has, and the keys it used."""
+
+    figure: Any
+    notes: list[str]
+    lacking: str
+    used: frozenset[str]
+
+
+def listed(results: Analysed) -> list[schema.Figure]:
+    """The report's figures. The one that is marked `lead` comes first."""
+    return sorted(results.presentation.figures or defaults(results), key=lambda each: not each.lead)
+
+
+def defaults(results: Analysed) -> list[schema.Figure]:
     factors = results.factors.loc[:, results.factors.nunique() > 1]
     figures: list[dict[str, object]] = []
     if "generations" in results.names:
@@ -44,7 +60,7 @@ def defaults(results: Results) -> list[schema.Figure]:
         panels = list(factors) if len(factors) <= 12 else named
         shown = {"lines": "task", "panels": panels} if len(factors) <= 12 else {"panels": named}
         figures.append({"kind": "curves", "title": held, "measures": measure, **shown})
-    figures.append({"kind": "spread", "title": "The spread of final errors"})
+    figures.append({"kind": "spread", "title": "The spread of final errors", "lead": not swept and len(factors) > 1})
     if (
         "chance" in results.names
         and results.raw("phases")["phase"].max() > 2
@@ -58,9 +74,9 @@ def defaults(results: Results) -> list[schema.Figure]:
     if swept and len(factors.columns) > 1:
         y = [*swept[1:], *named[::-1]][0]
         rest = [name for name in factors if name not in (swept[0], y)]
-        figures.append({"kind": "heatmap", "title": "The sweep", "x": swept[0], "y": y, "panels": rest})
+        figures.append({"kind": "heatmap", "title": "The sweep", "x": swept[0], "y": y, "panels": rest, "lead": True})
     elif swept:
-        figures.append({"kind": "line", "title": "The sweep", "x": swept[0]})
+        figures.append({"kind": "line", "title": "The sweep", "x": swept[0], "lead": True})
     return [schema.parse(schema.Figure, each) for each in figures]
 
 
@@ -78,10 +94,12 @@ _CAPTIONS = {
 }
 
 
-def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
+def painted(results: Analysed, spec: schema.Figure) -> Painted:
+    """One figure, in the study's style. Raises `NotRun` if the study does not hold what it needs."""
     import matplotlib
 
-    from studies.report import anatomy, canvas, learning, maps, outcomes, representations
+    from simnet.runtime.figures import STYLE
+    from studies.report import anatomy, canvas, learning, looks, maps, outcomes, representations
 
     painters = {
         "curves": learning.curves,
@@ -101,26 +119,43 @@ def draw(results: Results, spec: schema.Figure, number: int) -> Drawn:
         "scaling": representations.scaling,
         "dendrogram": representations.dendrogram,
     }
-    stem = f"figures/{number:02}-" + "-".join(re.findall(r"[a-z0-9]+", spec.title.lower())[:6])[:60]
-    images = {"png": io.BytesIO(), "svg": io.BytesIO()}
-    with matplotlib.rc_context(canvas.STYLE), warnings.catch_warnings(record=True) as caught:
+    with (
+        matplotlib.rc_context(STYLE),
+        warnings.catch_warnings(record=True) as caught,
+        looks.using(spec.over_style(results.presentation.style)) as look,
+    ):
         warnings.simplefilter("always", canvas.Thinned)
-        try:
-            figure = painters[spec.kind](results, spec)
-        except NotRun as error:
-            return Drawn(spec.title, f"Not drawn: {error}.", stem, {})
+        look.finish(figure := painters[spec.kind](results, spec))
+        canvas.fit_labels(figure)
         lacking = canvas.lend_fonts(figure)
-        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+    notes = dict.fromkeys(str(each.message) for each in caught if each.category is canvas.Thinned)
+    return Painted(figure, list(notes), lacking, frozenset(look.used))
+
+
+def draw(results: Analysed, spec: schema.Figure, number: int) -> Drawn:
+    """One figure as files."""
+    import matplotlib
+
+    from simnet.runtime.figures import STYLE
+
+    stem = f"figures/{number:02}-" + "-".join(re.findall(r"[a-z0-9]+", spec.title.lower())[:6])[:60]
+    try:
+        figure, notes, lacking, used = painted(results, spec)
+    except NotRun as error:
+        return Drawn(spec.title, f"Not drawn: {error}.", stem, {})
+    formats: dict[str, dict[str, Any]] = {
+        "png": {"pil_kwargs": {"compress_level": 3}},
+        "svg": {"metadata": {"Date": None}},
+    }
+    if spec.over_style(results.presentation.style).pdf:
+        formats["pdf"] = {"metadata": {"CreationDate": None}}
+    images = {}
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
+        figure.get_layout_engine().execute(figure)
         figure.set_layout_engine(None)  # or each format would lay it out again
-        figure.savefig(images["png"], format="png", pil_kwargs={"compress_level": 3})
-        figure.savefig(images["svg"], format="svg", metadata={"Date": None})
-    thinned = dict.fromkeys(str(each.message) for each in caught if each.category is canvas.Thinned)
-    caption = " ".join(filter(None, [spec.caption, _CAPTIONS.get(spec.kind), *thinned]))
+        for suffix, options in formats.items():
+            figure.savefig(image := io.BytesIO(), format=suffix, **options)
+            images[suffix] = image.getvalue()
+    caption = " ".join(filter(None, [spec.caption, _CAPTIONS.get(spec.kind), *notes]))
     caption += f" No installed font has {lacking}, so the PNG file lacks that." * bool(lacking)
-    return Drawn(
-        spec.title,
-        caption,
-        stem,
-        {suffix: image.getvalue() for suffix, image in images.items()},
-        "svg" if lacking else "png",
-    )
+    return Drawn(spec.title, caption, stem, images, "svg" if lacking else "png", used)

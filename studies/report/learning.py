@@ -9,14 +9,14 @@ from matplotlib.figure import Figure
 from curricula.coding import ON
 from evolve import plots
 from studies.analysis import intervals, statistics
+from studies.analysis.analysed import Analysed
 from studies.analysis.curves import ALL
 from studies.analysis.folder import NotRun, matching
-from studies.analysis.results import Results
-from studies.report import canvas
+from studies.report import canvas, looks
 from studies.spec import schema
 
 
-def curves(results: Results, spec: schema.Figure) -> Figure:
+def curves(results: Analysed, spec: schema.Figure) -> Figure:
     """Means with 95% intervals. Dotted lines mark where phases end, on average."""
     in_trials = spec.axis == "trials" or (spec.axis is None and "trial_curves" in results.names)
     if in_trials and "trial_curves" not in results.names:
@@ -62,7 +62,7 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
             marks |= set(ends[line["condition"].iloc[0]].iloc[:-1][:20])
         for mark in marks:
             axes.axvline(mark, color="#777777", linestyle=":", linewidth=0.6)
-        axes.set_xlabel(("trials" if in_trials else "epoch") * axes.get_subplotspec().is_last_row())
+        axes.set_xlabel(canvas.name("trials" if in_trials else "epoch") * axes.get_subplotspec().is_last_row())
         axes.set_ylabel(
             axes.get_ylabel() and canvas.quantity(spec, spec.measures[0].partition("_")[0] if together else measure)
         )
@@ -70,13 +70,13 @@ def curves(results: Results, spec: schema.Figure) -> Figure:
     return legend.draw(figure)
 
 
-def examples(results: Results, spec: schema.Figure) -> Figure:
+def examples(results: Analysed, spec: schema.Figure) -> Figure:
     """Two single networks, picked by rule: the one with the lowest final SSE, and the median one."""
     ranked = results.values("sse", spec).sort_values("value", kind="stable")
     if ranked.empty or "tasks" not in results.names:
         raise NotRun("no network fits")
     (figure, panels), legend = canvas.panels(2, sharey=True), canvas.Legend()
-    for axes, word, at in zip(panels, ("(a) best", "(b) median"), (0, len(ranked) // 2)):
+    for axes, word, at in zip(panels, ("best", "median"), (0, len(ranked) // 2)):
         condition, replication = (int(ranked[name].iloc[at]) for name in ("condition", "replication"))
         history = results.history_of(condition=condition, replication=replication).groupby(["epoch", "phase"])
         for measure in spec.measures:
@@ -93,7 +93,7 @@ def examples(results: Results, spec: schema.Figure) -> Figure:
     return legend.draw(figure)
 
 
-def error_signal(results: Results, spec: schema.Figure) -> Figure:
+def error_signal(results: Analysed, spec: schema.Figure) -> Figure:
     """What an output that should be on learns from, under each reading of the targets and each loss."""
     (figure, (axes,)), legend, a = canvas.panels(1), canvas.Legend(), np.linspace(0, 1, 201)
     margin, slope = np.maximum(0, ON - a), a * (1 - a)
@@ -109,16 +109,16 @@ def error_signal(results: Results, spec: schema.Figure) -> Figure:
     return legend.draw(figure)
 
 
-def generations(results: Results, spec: schema.Figure) -> Figure:
+def generations(results: Analysed, spec: schema.Figure) -> Figure:
     """Here a measure is the start of some columns' names, and `sse` or `fitness` stands for the best and the mean."""
     table = plots.with_fitness(results.table("generations"))
     figure, cells = canvas.grid(table[matching(table, spec.where)], spec.measures, spec.panels or list(results.factors))
-    named = {"units": "hidden units", "lead": "epochs taught first", "loss": "share with each loss"}
+    named = {"units": "hidden units", "lead": "epochs taught first", "loss_": "share with each loss"}
     for axes, measure, part in (panels := list(cells)):
         prefixes = [f"best_{measure}", f"mean_{measure}"] if f"best_{measure}" in part else [measure]
         label = axes.get_ylabel() and named.get(measure, axes.get_ylabel())
         if measure == "fitness":
-            label = selected_on(results, part)
+            label = looks.current().label(measure, selected_on(results, part))
         last = axes is [each for each, shown, _ in panels if shown == measure][-1]
         plots.course(axes, part.drop(columns=list(results.factors)), prefixes, label, legend=last)
     for axes in figure.axes:
@@ -126,7 +126,7 @@ def generations(results: Results, spec: schema.Figure) -> Figure:
     return figure
 
 
-def selected_on(results: Results, rows: pd.DataFrame) -> str:
+def selected_on(results: Analysed, rows: pd.DataFrame) -> str:
     """The fitness of the rows' conditions in words, if they have just one."""
     own = results.networks[results.networks["condition"].isin(rows["condition"])]
     return own["selected_on"].iloc[0] if "selected_on" in own and own["selected_on"].nunique() == 1 else "fitness"

@@ -1,5 +1,6 @@
 """Heat maps."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,39 @@ from matplotlib import colors, ticker
 from matplotlib.figure import Figure
 
 from studies.analysis import prediction, statistics
+from studies.analysis.analysed import Analysed
 from studies.analysis.folder import NotRun, matching
-from studies.analysis.results import Results
-from studies.report import canvas
-from studies.report.sections import text
+from studies.report import canvas, looks
 from studies.spec import schema
+
+
+def _cell(value: float, room: bool) -> str:
+    """Three significant digits where there is room, and otherwise two, without the 0 before the point."""
+    label = statistics.number(value + 0.0, 3 if room else 2).replace("e-0", "e-")
+    return label if room else re.sub(r"^(-?)0\.", r"\1.", label)
 
 
 def _heat(axes: Any, cells: pd.DataFrame, **options: Any) -> Any:
     """Numbers are written in where they fit, so that a signed map reads in grey too."""
+    options["cmap"] = looks.current().style.colour_map or options["cmap"]
     mesh = axes.pcolormesh(np.ma.masked_invalid(cells.to_numpy(float)), **options)
     for axis, labels in ((axes.xaxis, cells.columns), (axes.yaxis, cells.index)):
         step = -(-len(labels) // 20) if isinstance(labels[0], str) or axis is axes.yaxis else -(-len(labels) // 9)
-        axis.set_ticks(np.arange(len(labels))[::step] + 0.5, list(map(text, labels[::step])))
-    if cells.shape[1] * axes.get_subplotspec().get_geometry()[1] <= 26 and len(cells) <= 14:
+        axis.set_ticks(np.arange(len(labels))[::step] + 0.5, list(map(canvas.level, labels[::step])))
+    across = cells.shape[1] * axes.get_subplotspec().get_geometry()[1]
+    if across <= 26 and len(cells) <= 14:
+        room = across <= 14
         for (row, column), value in np.ndenumerate(cells.to_numpy(float)):
             if np.isfinite(value):
                 dark = np.dot(mesh.cmap(mesh.norm(value))[:3], [0.3, 0.6, 0.1]) < 0.5
-                label = f"{value:.0f}" if abs(value) >= 9.95 else f"{value:.1f}".replace("-0.0", "0.0")
+                label = _cell(value, room)
                 axes.text(
                     column + 0.5,
                     row + 0.5,
                     label,
                     ha="center",
                     va="center",
-                    fontsize=5.5,
+                    fontsize=7 if room else 5.5,
                     color="white" if dark else "black",
                     in_layout=False,
                 )
@@ -41,12 +50,12 @@ def _heat(axes: Any, cells: pd.DataFrame, **options: Any) -> Any:
     return mesh
 
 
-def heatmap(results: Results, spec: schema.Figure) -> Figure:
+def heatmap(results: Analysed, spec: schema.Figure) -> Figure:
     """Means over two factors. With `minus`, the difference from another selection."""
     x, y, measure = canvas.factor(results, spec.x), canvas.factor(results, spec.y), spec.measures[0]
     keys = [canvas.factor(results, key) for key in (*spec.panels, x, y)]
     table = statistics.summarise(results.values(measure, spec), keys, measure).dropna(subset=[x, y])
-    label = f"mean {canvas.quantity(spec, measure)}"
+    label = canvas.quantity(spec, measure, "mean ")
     if spec.minus:
         other = statistics.summarise(results.values(measure, spec, spec.minus), keys, measure)
         table = table.assign(mean=table["mean"].to_numpy() - table[keys].merge(other, how="left")["mean"].to_numpy())
@@ -73,7 +82,7 @@ def heatmap(results: Results, spec: schema.Figure) -> Figure:
     return figure
 
 
-def accuracies(results: Results, spec: schema.Figure) -> Figure:
+def accuracies(results: Analysed, spec: schema.Figure) -> Figure:
     """Each task's accuracy after each phase, in percent, below a row for chance."""
     run = results.factors.assign(condition=results.factors.index).loc[results.values("sse")["condition"].unique()]
     run = run[matching(run, spec.where)]
@@ -101,12 +110,12 @@ def _levels(column: pd.Series) -> Any:
     return np.sort(column.unique()) if column.dtype.kind in "iuf" else column.unique()
 
 
-def agreement(results: Results, spec: schema.Figure) -> Figure:
+def agreement(results: Analysed, spec: schema.Figure) -> Figure:
     parts = canvas.split(prediction.agreement(results), ["world", "scope"])
     figure, panels = canvas.panels(len(parts), across=2, height=3.9)
     for axes, (title, part) in zip(panels, parts):
         order = part["first"].unique()
-        cells = part.pivot(index="first", columns="second", values="rho").loc[order[::-1], order]
+        cells = part.pivot(index="first", columns="second", values="rho").loc[order[::-1], order].round(2)
         mesh = _heat(axes, cells.rename(index=canvas.name, columns=canvas.name), cmap="RdBu_r", vmin=-1, vmax=1)
         axes.tick_params(axis="x", rotation=90)
         canvas.entitle(axes, title)

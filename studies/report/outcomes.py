@@ -1,6 +1,7 @@
 """Figures of final measures."""
 
 import textwrap
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -10,17 +11,16 @@ from matplotlib.figure import Figure
 from evolve import plots
 from simnet.runtime.styles import line_style
 from studies.analysis import prediction, statistics
+from studies.analysis.analysed import Analysed
 from studies.analysis.folder import matching
-from studies.analysis.results import Results
-from studies.report import canvas
+from studies.report import canvas, looks
 from studies.report.learning import selected_on
-from studies.report.sections import text
 from studies.spec import schema
 
 _MOST_ROWS, _MOST_POINTS = 40, 300
 
 
-def spread(results: Results, spec: schema.Figure) -> Figure:
+def spread(results: Analysed, spec: schema.Figure) -> Figure:
     """Single networks as dots, the middle half as a bar, and the mean with its 95% interval."""
     measure, by = spec.measures[0], spec.lines or [name for name in results.factors if name not in spec.panels]
     parts = [
@@ -32,21 +32,16 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
     rng, first = np.random.default_rng(0), [label for label, _ in parts[0][1]]
     for axes, (title, rows) in zip(panels, parts):
         values, y = [row["value"].to_numpy() for _, row in rows], np.arange(len(rows))
-        dots = np.hstack(
-            [
-                [each[:_MOST_POINTS], at + rng.uniform(-0.3, 0.3, len(each))[:_MOST_POINTS]]
-                for at, each in zip(y, values)
-            ]
-        )
-        axes.plot(
-            *dots,
-            ".",
-            markersize=2.5 if len(values[0]) > 40 else 6,
-            markeredgewidth=0,
-            alpha=0.5,
-            color=line_style(0)["color"],
-            rasterized=dots.shape[1] > 5000,
-        )
+        dots = defaultdict(list)
+        for at, ((label, _), each) in enumerate(zip(rows, values)):
+            heights = at + rng.uniform(-0.3, 0.3, len(each))
+            dots[line_style(0, **looks.current().colour(label))["color"]].append(
+                np.array([each, heights])[:, :_MOST_POINTS]
+            )
+        size = {"markersize": 2.5 if len(values[0]) > 40 else 6, "markeredgewidth": 0}
+        for colour, own in dots.items():
+            points = np.hstack(own)
+            axes.plot(*points, ".", alpha=0.5, color=colour, rasterized=points.shape[1] > 5000, **size)
         axes.hlines(
             y,
             *np.array([np.quantile(each, [0.25, 0.75]) for each in values]).T,
@@ -64,13 +59,13 @@ def spread(results: Results, spec: schema.Figure) -> Figure:
             if axes is panels[0] or labels != first
             else [""] * len(y),
         )
-        axes.set(xlabel="final " * (not spec.by_phase) + canvas.quantity(spec, measure), ylim=(len(rows) - 0.5, -0.5))
+        axes.set(xlabel=canvas.quantity(spec, measure, "final " * (not spec.by_phase)), ylim=(len(rows) - 0.5, -0.5))
         canvas.entitle(axes, title)
     canvas.scale(figure, spec.log)
     return figure
 
 
-def line(results: Results, spec: schema.Figure) -> Figure:
+def line(results: Analysed, spec: schema.Figure) -> Figure:
     """Means with 95% intervals against a factor."""
     x, legend = canvas.factor(results, spec.x), canvas.Legend()
     along = results.raw("network_ends")["phase"] if x == "phase" else results.factors[x]
@@ -90,13 +85,13 @@ def line(results: Results, spec: schema.Figure) -> Figure:
         if along.dtype.kind in "iu":
             axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
         elif not numeric:
-            axes.set_xticks(range(len(levels)), list(map(text, levels)), rotation=30, ha="right")
+            axes.set_xticks(range(len(levels)), list(map(canvas.level, levels)), rotation=30, ha="right")
         axes.set(xlabel=canvas.name(x), ylabel=axes.get_ylabel() and canvas.quantity(spec, measure))
     canvas.scale(figure, spec.log)
     return legend.draw(figure)
 
 
-def predictors(results: Results, spec: schema.Figure) -> Figure:
+def predictors(results: Analysed, spec: schema.Figure) -> Figure:
     table, legend = prediction.prediction(results), canvas.Legend()
     order, parts = pd.Index(table["predictor"].unique()), canvas.split(table, ["world"])
     figure, panels = canvas.panels(len(parts), height=0.6 + 0.22 * len(order), sharex=True, sharey=True)
@@ -117,7 +112,7 @@ def predictors(results: Results, spec: schema.Figure) -> Figure:
     return legend.draw(figure)
 
 
-def front(results: Results, spec: schema.Figure) -> Figure:
+def front(results: Analysed, spec: schema.Figure) -> Figure:
     table = results.table("population")
     figure, cells = canvas.grid(table[matching(table, spec.where)], ["fitness"], spec.panels or list(results.factors))
     for axes, _, part in cells:

@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from simnet.diagnostics import plots
+from studies.analysis.analysed import Analysed
 from studies.analysis.folder import NotRun, matching
-from studies.analysis.results import Results
 from studies.report import canvas
 from studies.spec import schema
 
 
-def _draw(results: Results, spec: schema.Figure, plot: Callable[[Any, np.ndarray, pd.DataFrame], Any]) -> Figure:
+def _draw(results: Analysed, spec: schema.Figure, plot: Callable[[Any, np.ndarray, pd.DataFrame], Any]) -> Figure:
     """A panel for each condition, as its last phase ended, unless `phase` is given or is one of the `panels`."""
     if "distances" not in results.names:
         raise NotRun("the study keeps no distances: set diagnostics.distances = true")
@@ -40,18 +40,18 @@ def _draw(results: Results, spec: schema.Figure, plot: Callable[[Any, np.ndarray
     return figure
 
 
-def distances(results: Results, spec: schema.Figure) -> Figure:
+def distances(results: Analysed, spec: schema.Figure) -> Figure:
     """The matrix itself."""
     return _draw(results, spec, lambda axes, matrix, rows: plots.plot_distances(axes, matrix, rows["label"]))
 
 
-def scaling(results: Results, spec: schema.Figure) -> Figure:
+def scaling(results: Analysed, spec: schema.Figure) -> Figure:
     """By multidimensional scaling."""
     return _draw(
         results, spec, lambda axes, matrix, rows: plots.plot_scaling(axes, matrix, rows["label"], rows["task"])
     )
 
 
-def dendrogram(results: Results, spec: schema.Figure) -> Figure:
+def dendrogram(results: Analysed, spec: schema.Figure) -> Figure:
     """By average linkage."""
     return _draw(results, spec, lambda axes, matrix, rows: plots.plot_dendrogram(axes, matrix, rows["label"]))

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from studies.analysis import prediction, readings, statistics, verdicts
+from studies.analysis.analysed import Analysed
 from studies.analysis.folder import NotRun, matching
-from studies.analysis.results import Results
 from studies.spec import schema
 
 MOST_ROWS = 60
@@ -41,7 +41,7 @@ def _range(low: float, high: float) -> str:
     return f"{text(low)} to {text(high)}" if np.isfinite(low) else ""
 
 
-def census(results: Results) -> str:
+def census(results: Analysed) -> str:
     networks = results.raw("networks")
     noun = "evolution runs" if "generations" in results.names else "networks"
     diverged, excluded = (networks["status"] != "ok").sum(), np.sum(networks.get("excluded", 0))
@@ -54,7 +54,7 @@ def census(results: Results) -> str:
     return counts
 
 
-def summary(results: Results) -> Section:
+def summary(results: Analysed) -> Section:
     if "generations" in results.names:
         sound = (results.networks["status"] == "ok").all()
         dull = [
@@ -75,7 +75,7 @@ def summary(results: Results) -> Section:
     return of_table("Final SSE", table)
 
 
-def declared(results: Results, spec: schema.Table) -> Iterator[Section]:
+def declared(results: Analysed, spec: schema.Table) -> Iterator[Section]:
     """A table from the study file, and the tests of its contrast."""
     judged = results.claims[results.claims["source"] == spec.title]
     try:
@@ -98,7 +98,7 @@ def declared(results: Results, spec: schema.Table) -> Iterator[Section]:
         yield Section(f"{spec.title}: effect of {spec.contrast}", header, rows)
 
 
-def _means(results: Results, spec: schema.Table, judged: pd.DataFrame) -> Section:
+def _means(results: Analysed, spec: schema.Table, judged: pd.DataFrame) -> Section:
     by = [
         name
         for name in dict.fromkeys([*spec.by, *([] if spec.by else results.factors)])
@@ -152,7 +152,7 @@ def _cell(ours: Any, verdict: Any) -> str:
     return f"{text(ours.mean)} / {text(verdict.published)}{distance}{'*' if verdict.verdict == 'differs' else ''}"
 
 
-def claims(results: Results, details: bool) -> Iterator[Section]:
+def claims(results: Analysed, details: bool) -> Iterator[Section]:
     """Without `details`, only a claim that was not judged says why."""
     rows = []
     for claim in results.claims[results.claims["kind"] == "claim"].itertuples():
@@ -164,7 +164,7 @@ def claims(results: Results, details: bool) -> Iterator[Section]:
         yield Section("Claims", ["claim", "verdict", *["ours"] * details], rows)
 
 
-def predictors(results: Results) -> Iterator[Section]:
+def predictors(results: Analysed) -> Iterator[Section]:
     if results.presentation.prediction:
         try:
             table = prediction.prediction(results)
@@ -179,7 +179,7 @@ def predictors(results: Results) -> Iterator[Section]:
             )
 
 
-def rates(results: Results) -> Iterator[Section]:
+def rates(results: Analysed) -> Iterator[Section]:
     """The rates that were chosen for the user, and the columns that were scaled."""
     if "learning" in results.names:
         table = results.table("learning")
@@ -189,7 +189,7 @@ def rates(results: Results) -> Iterator[Section]:
             yield of_table("Rates and scaling", table[shown].drop(columns="condition"), note)
 
 
-def by_reading(results: Results) -> Iterator[Section]:
+def by_reading(results: Analysed) -> Iterator[Section]:
     """In a study with readings, these stand in for its claims and for its tables of published values."""
     spec = results.presentation.readings
     assert spec
@@ -215,21 +215,21 @@ def by_reading(results: Results) -> Iterator[Section]:
             yield from declared(results, table_spec)
 
 
-def for_terminal(results: Results) -> list[Section]:
+def for_terminal(results: Analysed) -> list[Section]:
     if results.presentation.readings:
         return list(by_reading(results))
     chosen = [next(declared(results, spec)) for spec in results.presentation.tables if spec.terminal]
     return [*(chosen or [summary(results)]), *claims(results, details=False), *predictors(results), *rates(results)]
 
 
-def findings(results: Results) -> list[Section]:
+def main_tables(results: Analysed) -> list[Section]:
     if results.presentation.readings:
         return [*by_reading(results), *predictors(results), *rates(results)]
     tables = [section for spec in results.presentation.tables for section in declared(results, spec)]
     return [*(tables or [summary(results)]), *claims(results, details=True), *predictors(results), *rates(results)]
 
 
-def appendix(results: Results) -> Iterator[Section]:
+def appendix(results: Analysed) -> Iterator[Section]:
     if results.presentation.tables:
         yield summary(results)
     means = results.claims[results.claims["kind"] == "mean"]

@@ -1,6 +1,6 @@
 """The parts of a study file that say what to measure and how to present it."""
 
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 from pydantic import Field
@@ -12,6 +12,7 @@ Selection = dict[str, Any]
 
 
 _NUMBER = pydantic.StrictFloat
+_Inches = Annotated[float, Field(ge=1, le=40)]
 _CELLS: dict[str, tuple[pydantic.TypeAdapter, str]] = {
     "published": (pydantic.TypeAdapter(_NUMBER | tuple[_NUMBER, _NUMBER]), "a mean or [mean, sd]"),
     "significant": (pydantic.TypeAdapter(pydantic.StrictBool), "true or false"),
@@ -155,10 +156,43 @@ class Claim(Quantity):
         return self
 
 
-class Figure(Quantity):
+class Style(Section):
+    """How figures look. `[style]` sets it for all, and a figure's own keys win."""
+
+    labels: dict[str, str] = {}
+    levels: dict[str, str] = {}
+    colours: dict[str, str] = {}
+    colour_map: str | None = None
+    size: tuple[_Inches, _Inches] | None = None
+    xlim: tuple[pydantic.FiniteFloat, pydantic.FiniteFloat] | None = None
+    ylim: tuple[pydantic.FiniteFloat, pydantic.FiniteFloat] | None = None
+    xlabel: str | None = None
+    ylabel: str | None = None
+    letters: bool = False
+    pdf: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def _known_colours(self) -> "Style":
+        if self.colours or self.colour_map:
+            import matplotlib
+
+            checks.one_of("colour_map", self.colour_map or "viridis", matplotlib.colormaps)
+            for name in (name for name, each in self.colours.items() if not matplotlib.colors.is_color_like(each)):
+                raise InputError(f'colours.{name} must be a colour, such as "navy" or "#0072B2"')
+        return self
+
+    def over_style(self, base: "Style") -> "Style":
+        """With what it leaves unset taken from another."""
+        own = self.model_dump(include=set(Style.model_fields), exclude_unset=True)
+        merged = {key: getattr(base, key) | each if isinstance(each, dict) else each for key, each in own.items()}
+        return base.model_copy(update=merged)
+
+
+class Figure(Quantity, Style):
     kind: str
     title: str
     caption: str = ""
+    lead: bool = False
     measures: list[str] = Field(["sse"], min_length=1)
     over: list[str] = []
     axis: Literal["epoch", "trials"] | None = None
@@ -172,7 +206,7 @@ class Figure(Quantity):
     @pydantic.model_validator(mode="after")
     def _fields_suit_the_kind(self) -> "Figure":
         fields = FIGURES[checks.one_of("kind", self.kind, FIGURES)].split()
-        for name in sorted(self.model_fields_set - {"kind", "title", "caption", *fields}):
+        for name in sorted(self.model_fields_set - {"kind", "title", "caption", "lead", *Style.model_fields, *fields}):
             raise InputError(f"a figure of kind {self.kind!r} takes no {name}")
         for name in (name for name in "xy" if name in fields and getattr(self, name) is None):
             raise InputError(f"a figure of kind {self.kind!r} needs {name}, the name of a factor")
@@ -202,7 +236,9 @@ class Prediction(Section):
 
 class Presentation(Section):
     title: str = ""
+    question: str = ""
     description: str = ""
+    style: Style = Style()
     tables: list[Table] = []
     claims: list[Claim] = []
     figures: list[Figure] = []

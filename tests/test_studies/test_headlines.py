@@ -16,7 +16,7 @@ def test_tables_1_and_2_reproduce_and_forgetting_differs():
     forgetting = means["subject"].str.contains("where-then-what|what-then-where")
     assert (means["verdict"] == "differs").equals(forgetting) and (len(means), forgetting.sum()) == (20, 2)
     assert set(verdicts(results)) == {"holds"}
-    table = sections.findings(results)[0]
+    table = sections.main_tables(results)[0]
     for row in (dict(zip(table.header, each)) for each in table.rows if each[-1]):
         low, high = map(float, row["range at the paper's n"].split(" to "))
         assert (low <= float(row["paper"]) <= high) == (row["verdict"] == "reproduced")

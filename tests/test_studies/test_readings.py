@@ -37,6 +37,7 @@ def test_each_reading_is_judged_as_a_study_of_its_own(tmp_path):
     means = results.networks.query("life == 'long'").groupby(["rate", "momentum"])["sse"].mean()
     near = results.readings.set_index(["rate", "momentum"])["near"]
     assert near.to_dict() == ((means - 100).abs() <= 60).astype(int).to_dict() and near.sum() == 2
+    assert results.choices.set_index("choice")["pairs"].to_dict() == {"rate": 4, "momentum": 2}  # at rate 0 it is moot
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "What each choice moves" in page and (tmp_path / "readings.csv").exists()
 

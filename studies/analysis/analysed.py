@@ -1,6 +1,5 @@
 """A finished results folder: its tables, with the statistics and verdicts on them."""
 
-import os
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +13,8 @@ from simnet.results import tables
 from studies.analysis.folder import Folder, matching
 
 
-class Results(Folder):
-    """A study's results. Tables have a column per factor, and `table(name)` gives any of `names`."""
+class Analysed(Folder):
+    """All of `Results` but its figures."""
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -40,6 +39,7 @@ class Results(Folder):
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
+        """The paired difference in final SSE between conditions that differ in one factor."""
         from studies.analysis.statistics import paired_comparisons
 
         return paired_comparisons(self.values("sse"), self.factors)
@@ -87,8 +87,3 @@ class Results(Folder):
 
     def _repr_html_(self) -> str:
         return "<p>Final SSE</p>" + self.summary().to_html(index=False, max_rows=40, float_format="{:.4g}".format)
-
-
-def load(folder: str | os.PathLike[str]) -> Results:
-    """Open a results folder."""
-    return Results(folder)
