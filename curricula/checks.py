@@ -10,7 +10,14 @@ import numpy as np
 
 
 class InputError(ValueError):
-    """Something that the user supplied cannot be used."""
+    """Something that the user supplied cannot be used. The message names the file, the field and the cause.
+
+    >>> try:
+    ...     curricula.Phase("what", epochs=-1)
+    ... except curricula.InputError as error:
+    ...     "epochs" in str(error)
+    True
+    """
 
 
 def integer(field: str, value: Any, least: int = 0, most: int = 2**31 - 1) -> int:

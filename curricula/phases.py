@@ -40,7 +40,11 @@ def _indices(field: str, values: Any) -> tuple[int, ...] | None:
 
 @dataclass(frozen=True)
 class Units:
-    """Units of one layer (0 is the input, 1 the first hidden layer): all, some by index, or one module's."""
+    """Units of one layer (0 is the input, 1 the first hidden layer): all, some by index, or one module's.
+
+    >>> curricula.Phase("where", 10, lesion=[curricula.Units(1, indices=range(3))]).lesion[0].indices
+    (0, 1, 2)
+    """
 
     layer: int = 1
     indices: Sequence[int] | None = None
@@ -54,7 +58,11 @@ class Units:
 
 @dataclass(frozen=True)
 class Connections:
-    """The connections into one layer, from `sources` to `targets`. Left out, either means every unit."""
+    """The connections into one layer, from `sources` to `targets`. Left out, either means every unit.
+
+    >>> curricula.Phase("where", 10, freeze=[curricula.Connections(2, sources=[0, 1])]).freeze[0].sources
+    (0, 1)
+    """
 
     layer: int = 1
     sources: Sequence[int] | None = None
@@ -201,7 +209,11 @@ class Phase:
 
 @dataclass(frozen=True)
 class Curriculum:
-    """Phases in order."""
+    """Its `phases`, in order. A list of phases does as well wherever one is asked for.
+
+    >>> curricula.Curriculum([curricula.Phase("what", 100), curricula.Phase(["what", "where"], 200)]).epochs
+    300
+    """
 
     phases: Sequence[Phase]
 
@@ -225,17 +237,31 @@ class Curriculum:
 
 
 def simultaneous(tasks: Sequence[str] | None = None, epochs: int = 300) -> Curriculum:
-    """All the tasks together from the start."""
+    """The `tasks`, by default all, together for so many `epochs`.
+
+    >>> list(curricula.simultaneous(epochs=50))
+    [Phase(None, 50)]
+    """
     return Curriculum([Phase(tasks, epochs)])
 
 
 def interleaved(tasks: Sequence[str] | None = None, epochs: int = 300) -> Curriculum:
-    """One task at each presentation, with all tasks' patterns shuffled together."""
+    """One of the `tasks` at each presentation, for so many `epochs`, with all their patterns shuffled together.
+
+    >>> list(curricula.interleaved(["what", "where"], epochs=50))
+    [Phase(['what', 'where'], 50, interleave=True)]
+    """
     return Curriculum([Phase(tasks, epochs, interleave=True)])
 
 
 def sequential(tasks: Sequence[str], epochs: int | Sequence[int], rehearsal: float = 1.0) -> Curriculum:
-    """One new task per phase. Earlier tasks go on being taught on a share `rehearsal` of their patterns."""
+    """One new task per phase. Earlier tasks go on being taught on a share `rehearsal` of their patterns.
+
+    `epochs` is one length, or one for each of the `tasks`.
+
+    >>> [phase.epochs for phase in curricula.sequential(["what", "where"], epochs=[100, 200], rehearsal=0.1)]
+    [100, 200]
+    """
     if isinstance(tasks, set | frozenset) or isinstance(epochs, set | frozenset | Mapping):
         raise InputError("tasks and epochs must be lists, in the order of teaching")
     tasks, share = checks.names("tasks", tasks), checks.number("rehearsal", rehearsal, 0, 1)
@@ -254,10 +280,18 @@ def sequential(tasks: Sequence[str], epochs: int | Sequence[int], rehearsal: flo
 
 
 def forgetting(tasks: Sequence[str], epochs: int | Sequence[int]) -> Curriculum:
-    """One task after another, with no rehearsal."""
+    """The `tasks` one after another, with no rehearsal. `epochs` is one length, or one for each task.
+
+    >>> list(curricula.forgetting(["what", "where"], epochs=[100, 200]))
+    [Phase(['what'], 100), Phase(['where'], 200)]
+    """
     return sequential(tasks, epochs, rehearsal=0)
 
 
 def blocked(tasks: Sequence[str], epochs: int | Sequence[int], cycles: int = 1) -> Curriculum:
-    """A block of each task in turn, `cycles` times over."""
+    """A block of each of the `tasks` in turn, `cycles` times over. `epochs` is one length, or one for each task.
+
+    >>> len(curricula.blocked(["what", "where"], epochs=20, cycles=5))
+    10
+    """
     return Curriculum(list(forgetting(tasks, epochs)) * checks.integer("cycles", cycles, 1, 100_000))

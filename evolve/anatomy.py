@@ -29,7 +29,11 @@ def anatomy(env: Environment, shape: Shape, wiring: np.ndarray) -> Columns:
 
 
 def modularity(env: Environment, architecture: simnet.Architecture) -> float:
-    """1 if each of the last hidden units feeds one task, and near 0 for random wiring of any density."""
+    """1 if each last hidden unit of the `architecture` feeds one of `env`'s tasks, and near 0 for random wiring.
+
+    >>> evolve.modularity(curricula.what_where(), simnet.modular(what=14, where=4))
+    1.0
+    """
     checks.kinds("evolve.modularity", env=(env, Environment), architecture=(architecture, simnet.Architecture))
     return float(anatomy(env, architecture.shape(env), architecture.wiring(env)[None])["modularity"][0])
 

@@ -20,7 +20,14 @@ _MOST_FOR_Q = 20_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Champion:
-    """`simnet.train(env, c.architecture, c.curriculum, rule=c.rule, weights=c.weights)` gives it new lives."""
+    """`simnet.train(env, c.architecture, c.curriculum, rule=c.rule, weights=c.weights)` gives it new lives.
+
+    It is the best of a run's last generation. `measures` has its means over fresh lives, and its traits.
+
+    >>> result = evolve.run(curricula.what_where(), evolve.Search(population=10, generations=3), replications=2)
+    >>> result.champions[0].architecture.hidden
+    (18,)
+    """
 
     architecture: simnet.Architecture
     curriculum: Curriculum
@@ -33,6 +40,7 @@ class Champion:
         return f"Champion(sse={self.measures['sse']:.3g}, {self.architecture}, {list(self.curriculum)})"
 
     def row(self) -> dict[str, float | str]:
+        """Its row of `Evolution.final`."""
         phases = ", ".join(f"{'+'.join(phase.tasks or ['all'])} {phase.epochs}" for phase in self.curriculum)
         return {"status": "ok" if np.isfinite(self.measures["sse"]) else "diverged", **self.measures, "phases": phases}
 

@@ -19,7 +19,6 @@ def newman_q(env: Environment | Drawn, architecture: simnet.Architecture, correc
     If `corrected`, that of random networks with as many connections in each layer is taken away, so chance gives 0.
     `env` gives the inputs and outputs. Biases and control units are left out.
 
-    >>> import curricula
     >>> pairs = simnet.masked([np.eye(2), np.eye(2)])
     >>> newman_q(curricula.Environment(np.eye(2), {"copy": np.eye(2)}), pairs, corrected=False)
     0.5

@@ -24,7 +24,14 @@ _SAVE_EVERY = 2.0
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evolution:
-    """The course of a search, and its champions. `generations`, `final` and `population` are DataFrames."""
+    """The course of a search, and its champions. `generations`, `final` and `population` are DataFrames.
+
+    `evolve.run` makes one.
+
+    >>> result = evolve.run(curricula.what_where(), evolve.Search(population=10, generations=3), replications=2)
+    >>> len(result.generations), len(result.final), len(result.population)
+    (6, 2, 20)
+    """
 
     runs: Runs
     last: Generation
@@ -89,6 +96,11 @@ def run(
 
     With `checkpoint`, the same call resumes where it stopped, and a larger `generations` carries on from there.
     `progress` is called with the count of generations that have lived.
+    `search` says what evolves in `env`, and `workers` is the count of threads.
+
+    >>> result = evolve.run(curricula.what_where(), evolve.Search(population=10, generations=3), replications=2)
+    >>> result.final["status"].tolist()
+    ['ok', 'ok']
     """
     search = Search() if search is None else search
     env = as_environment(env)

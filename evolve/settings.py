@@ -58,6 +58,7 @@ class Search:
     number for each. An accuracy stands for 1 less that accuracy. `cost` is added to it for each connection, and it is
     averaged over `lives`. A champion is picked on `trials` fresh lives, and judged on as many more.
     `goals` maps names to `Goal`s, which take turns in that order. Champions are `judged_on` one: by default the first.
+    A `population` lives for so many `generations`.
 
     >>> Search([Allocation()], population=50, cost=0.02).selected_on
     'SSE + 0.02 × connections'

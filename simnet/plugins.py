@@ -90,7 +90,12 @@ class Plugin(NamedTuple):
 
 
 def load(path: str | os.PathLike[str]) -> Plugin:
-    """Run a plug-in file, which registers its parts. It is not imported, so they travel to Dask workers by value."""
+    """Run the plug-in file at `path`. It is not imported, so the parts that it registers travel to Dask by value.
+
+    >>> _ = Path("lab.py").write_text("from simnet import plugins")
+    >>> load("lab.py").name
+    'lab.py'
+    """
     try:
         content = Path(path).read_bytes()
     except OSError as error:

@@ -52,6 +52,13 @@ def train(
     `measures` names plug-ins to take at every record, beside the standard ones.
     `engine` is "numba" or "torch", and `device` is "cpu", "cuda" or "cuda:N". Both are chosen to suit the work.
     `progress` is called now and then with the count of networks that have finished.
+    Each has the `architecture`, and is taught the `curriculum` by the `rule`, which defaults to `Backprop()`.
+    `workers` is the count of threads, by default one for each core.
+
+    >>> plan = curricula.sequential(["what", "where"], epochs=[100, 200])
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), plan, replications=20)
+    >>> bool(run.final["sse"].median() < 0.1)
+    True
     """
     env = as_environment(env)
     checks.kinds(

@@ -4,6 +4,8 @@
 a download or an install, and are not run with the others.
 """
 
+import importlib
+import os
 import re
 import shlex
 import subprocess
@@ -11,6 +13,7 @@ import sys
 
 import pytest
 
+from tests.docstrings import PACKAGES
 from tests.processes import ROOT, simnet
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,26 +49,18 @@ def test_the_example_of_a_module_runs():
     assert names["run"].final.query("task == 'last'")["accuracy"].min() > 0.9
 
 
-def test_examples_in_docstrings_run():
+def test_examples_in_docstrings_run(digits):
     """In a process of its own, since some of them register parts."""
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "--doctest-modules",
-            "simnet",
-            "--ignore-glob=*/torch/*",
-            "--ignore-glob=*/stacks/*",
-            "-p",
-            "no:cacheprovider",
-        ],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout
+    options = {"cwd": ROOT, "env": os.environ | {"SIMNET_MNIST_DIR": str(digits)}, "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-m", "tests.docstrings"], **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", [*PACKAGES, "simnet.diagnostics", "simnet.plugins"])
+def test_every_public_name_has_an_example(name):
+    module = importlib.import_module(name)
+    public = {each: getattr(module, each) for each in module.__all__}
+    assert not [key for key, each in public.items() if callable(each) and ">>>" not in (each.__doc__ or "")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

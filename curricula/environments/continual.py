@@ -88,6 +88,7 @@ class Permuted(Environment):
     """Every task has all the patterns, and shows their inputs in an order of its own, drawn from `seed`.
 
     In the "class" scenario, each task's classes count as new ones. `scenario` is one of `SCENARIOS`.
+    `labelled` is an environment with one task of classes, and `tasks` is the count to make of it.
 
     >>> Permuted(Environment(np.eye(4), {"letter": list("abcd")}), tasks=2)
     Permuted(4 patterns, 4 inputs, tasks ['task1', 'task2'])
@@ -125,12 +126,24 @@ class Permuted(Environment):
 def split_mnist(
     rng: np.random.Generator, scenario: str = "task", tasks: int = 5, folder: str | None = None
 ) -> Environment:
-    """MNIST, or a look-alike in `folder`, with its classes dealt out to the tasks at random."""
+    """MNIST, or a look-alike in `folder`, with its classes dealt out to the tasks at random.
+
+    `rng`, `scenario` and `tasks` are as in `split`. With `Drawn`, each replication has its own deal.
+
+    >>> curricula.Drawn(curricula.split_mnist, scenario="class").environment.n_outputs
+    10
+    """
     return split(_mnist(folder or os.environ.get("SIMNET_MNIST_DIR")), tasks, scenario, rng)
 
 
 def permuted_mnist(scenario: str = "domain", tasks: int = 10, seed: int = 0, folder: str | None = None) -> Environment:
-    """MNIST, or a look-alike in `folder`, with a border of two pixels, and permuted for each task."""
+    """MNIST, or a look-alike in `folder`, with a border of two pixels, and permuted for each task.
+
+    `scenario`, `tasks` and `seed` are as in `Permuted`.
+
+    >>> len(curricula.permuted_mnist(tasks=3).tasks)
+    3
+    """
     return Permuted(labelled_mnist(folder, border=2), tasks, scenario, seed)
 
 

@@ -19,6 +19,10 @@ class CuedEnvironment(Environment):
     A context is a feasible multitask: tasks that share neither a feature nor a response group (the paper's
     equation 2). Groups that no active task uses are taught silence (equation 3). `tasks` keeps only some routes, and
     `max_arity` only contexts of so many tasks. The other options are those of `Environment`.
+    `inputs` has a row for each stimulus, `features` maps names to their targets, and `responses` names the groups.
+
+    >>> curricula.CuedEnvironment(np.eye(2), {"word": np.eye(2), "ink": np.eye(2)[::-1]}, ["say"]).tasks
+    ('word>say', 'ink>say')
     """
 
     cued = True
@@ -106,6 +110,10 @@ class Routing(CuedEnvironment):
 
     `inputs` holds the images of one stimulus in a row, in the order of `images`, which names them. Pixels lie between
     0 and 1, and are never scaled.
+    `responses` and the other options are those of `CuedEnvironment`.
+
+    >>> curricula.Routing(np.eye(8), ["first", "second"]).n_outputs
+    8
     """
 
     def __init__(

@@ -41,6 +41,10 @@ class Environment:
     `orders` maps a name to a list of trials, for a phase's `order`.
 
     `inputs` and `targets` keep their own units. Networks see `stimuli`, and learn what is `wanted`: see `scaled`.
+
+    >>> env = curricula.Environment([[0, 0], [0, 1], [1, 0], [1, 1]], {"or": [0, 1, 1, 1], "xor": [0, 1, 1, 0]})
+    >>> env.tasks, env.n_outputs
+    (('or', 'xor'), 2)
     """
 
     cued = False
@@ -203,10 +207,12 @@ class Environment:
 
     @property
     def n_inputs(self) -> int:
+        """The count of input units, without any control units."""
         return self.inputs.shape[1]
 
     @property
     def n_outputs(self) -> int:
+        """The count of output units."""
         return max(columns.stop for columns in self.groups.values())
 
     def columns(self, task: str) -> slice:

@@ -30,6 +30,10 @@ def load_mnist(folder: str | os.PathLike[str] | None = None) -> tuple[Digits, Di
     """Training and test sets, each as uint8 (images, labels).
 
     They come from `folder`, or else from `SIMNET_MNIST_DIR`. With neither, MNIST is downloaded once.
+
+    >>> (images, labels), held_out = curricula.load_mnist()
+    >>> images.ndim, labels.ndim
+    (3, 1)
     """
     folder = folder or os.environ.get("SIMNET_MNIST_DIR")
     paths = _find(Path(folder).expanduser()) if folder else [_download(name) for name in CHECKSUMS]
@@ -119,6 +123,10 @@ def parity_magnitude(
     """Digits 1 to 8, as even or odd and as small or big. Uncued, each feature has a response group of its own.
 
     `test_all_digits` leaves the 0s and 9s, which are never taught, among the held-out patterns.
+    `measured` is as in `Environment`, and `folder` as in `load_mnist`.
+
+    >>> curricula.parity_magnitude(cued=False).tasks
+    ('parity', 'magnitude')
     """
     checks.flag("test_all_digits", test_all_digits)
 
@@ -134,7 +142,13 @@ def parity_magnitude(
 
 
 def image_routing(measured: int | None = 400, folder: str | None = None) -> Routing:
-    """Two digits, `first` and `second`, to be copied to `left` or `right`. Two fixed shuffles pair them."""
+    """Two digits, `first` and `second`, to be copied to `left` or `right`. Two fixed shuffles pair them.
+
+    `measured` is as in `Environment`, and `folder` as in `load_mnist`.
+
+    >>> curricula.image_routing().tasks[0]
+    'first>left'
+    """
 
     def build(digits: Digits, test: Routing | None) -> Routing:
         rng = np.random.default_rng(0)

@@ -20,7 +20,11 @@ MAX_STIMULI = 100_000
 
 
 def what_where() -> Environment:
-    """A 5×5 retina that shows one of nine shapes (`what`) in one of nine places (`where`)."""
+    """A 5×5 retina that shows one of nine shapes (`what`) in one of nine places (`where`).
+
+    >>> curricula.what_where()
+    Environment(81 patterns, 25 inputs, tasks ['what', 'where'])
+    """
     retina = np.zeros((9, 9, 5, 5))
     for what, where in itertools.product(range(9), repeat=2):
         down, across = divmod(where, 3)
@@ -30,7 +34,11 @@ def what_where() -> Environment:
 
 
 def cued_what_where() -> CuedEnvironment:
-    """The retina with cues: shape or place is routed to the `left` or the `right` group of nine outputs."""
+    """The retina with cues: shape or place is routed to the `left` or the `right` group of nine outputs.
+
+    >>> curricula.cued_what_where().tasks
+    ('what>left', 'what>right', 'where>left', 'where>right')
+    """
     retina = what_where()
     return CuedEnvironment(retina.inputs, retina.targets)
 
@@ -42,7 +50,14 @@ def dimensions(
     tasks: Sequence[str] | None = None,
     max_arity: int | None = None,
 ) -> CuedEnvironment:
-    """One-hot stimulus dimensions `s1, s2, ...` by response dimensions `r1, r2, ...` (Musslick and colleagues 2016)."""
+    """One-hot stimulus dimensions `s1, s2, ...` by response dimensions `r1, r2, ...` (Musslick and colleagues 2016).
+
+    There are so many `stimulus` and `response` dimensions, each of so many `values`. `tasks` and `max_arity` are as
+    in `CuedEnvironment`.
+
+    >>> curricula.dimensions(stimulus=2, response=1).tasks
+    ('s1>r1', 's2>r1')
+    """
     if checks.integer("values", values, 2) ** checks.integer("stimulus", stimulus, 1, 64) > MAX_STIMULI:
         raise InputError(f"values ** stimulus must be at most {MAX_STIMULI:,}")
     grid = np.eye(values)[np.array(list(itertools.product(range(values), repeat=stimulus)))]
@@ -64,6 +79,7 @@ def teacher_pair(
     Inputs are standard normal. Each task has so many `patterns` of its own, and as many held out. Each of a teacher's
     `hidden` units has weights of length 1, whose cosine with those of the other teacher's unit is the `similarity`.
     The two have the same readout. Give it to `Drawn`, so that each replication has teachers of its own.
+    With `shared_outputs`, both tasks are answered on one output.
 
     >>> teacher_pair(np.random.default_rng(0), similarity=0.9)
     Environment(200 patterns, 20 inputs, tasks ['a', 'b'])

@@ -37,6 +37,10 @@ def read_patterns(
     stands. A task of one column of codes must be in `labels` or in `numbers`.
     `test` is a table of held-out patterns, or picks their rows, as in `{"split": "test"}`.
     `attributes` are further columns, such as `name` or a frequency, that the networks never see.
+
+    >>> table = pd.DataFrame({"in1": [0, 1], "in2": [1, 0], "animal": ["cat", "dog"]})  # or a file's name
+    >>> curricula.read_patterns(table, inputs="in*", tasks={"name": "animal"})
+    Environment(2 patterns, 2 inputs, tasks ['name'])
     """
     if not isinstance(tasks, Mapping) or not tasks or not (columns := _columns("inputs", inputs)):
         raise InputError("inputs must name columns, and tasks must map at least one task to its columns")

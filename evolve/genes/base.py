@@ -52,7 +52,13 @@ class Brood:
 
 @dataclass(frozen=True)
 class Gene(ABC):
-    """A kind of gene: one stretch of a genome, and what it does to an individual."""
+    """A kind of gene: one stretch of a genome, and what it does to an individual.
+
+    `mutation` is the chance, at each birth, that each of its genes changes. A kind of your own has the three methods.
+
+    >>> isinstance(evolve.Allocation(), evolve.Gene)
+    True
+    """
 
     mutation: float = 0.02
     """The chance, at each birth, that each of this kind's genes changes."""

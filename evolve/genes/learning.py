@@ -20,7 +20,13 @@ _CROWDING = 5.0
 
 @dataclass(frozen=True)
 class Learning(Gene):
-    """Learning settings, each within a range (low, high). Only those given evolve: with none, rate and momentum."""
+    """Learning settings, each within a range (low, high). Only those given evolve: with none, rate and momentum.
+
+    They are `rate`, `momentum` and `noise`. `mutation` is as in `Gene`.
+
+    >>> evolve.Learning(rate=(0.05, 1)).ranges
+    {'rate': (0.05, 1.0)}
+    """
 
     mutation: float = 0.2
     rate: tuple[float, float] | None = None
@@ -39,6 +45,7 @@ class Learning(Gene):
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
+        """Those of the settings that evolve."""
         return {name: ends for name in ("rate", "momentum", "noise") if (ends := getattr(self, name)) is not None}
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -93,7 +100,11 @@ class Loss(Gene):
 
 @dataclass(frozen=True)
 class Schedule(Gene):
-    """The curriculum: which tasks each of `phases` phases teaches, and its share of the fixed total of epochs."""
+    """The curriculum: which tasks each of `phases` phases teaches, and its share of the fixed total of epochs.
+
+    >>> evolve.Search([evolve.Schedule(phases=2)], curriculum=[curricula.Phase(epochs=50)]).curriculum.epochs
+    50
+    """
 
     mutation: float = 0.05
     phases: int = 3

@@ -15,7 +15,11 @@ from simnet.model.architecture import feeds, output_groups
 
 @dataclass(frozen=True)
 class Allocation(Gene):
-    """Which tasks' outputs each unit of the last hidden layer feeds."""
+    """Which tasks' outputs each unit of the last hidden layer feeds. `mutation` is as in `Gene`.
+
+    >>> evolve.Search([evolve.Allocation(mutation=0.05)]).genes
+    (Allocation(mutation=0.05),)
+    """
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(subsets(len(world.env.groups), "tasks"), size=(count, world.shape.sizes[-2])) + 1
@@ -89,7 +93,13 @@ def _loci(gene: Wiring, world: World) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Weights(Gene):
-    """Inherited weights, which mutate by Gaussian steps. There is no learning in life unless `learn` is set."""
+    """Inherited weights, which mutate by Gaussian steps. There is no learning in life unless `learn` is set.
+
+    `step` is their standard deviation, and `mutation` is as in `Gene`.
+
+    >>> evolve.Search([evolve.Weights(step=0.2)]).learns
+    False
+    """
 
     step: float = 0.5
     learn: bool = False

@@ -17,6 +17,13 @@ _CONTRASTS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], np.float
 
 
 class Encoding(NamedTuple):
+    """What `encoding` gives: the effects `beta`, and the fit `r2`.
+
+    >>> fit = encoding([[0], [2], [1], [3]], {"shape": [0, 1, 0, 1], "place": [0, 0, 1, 1]})
+    >>> fit.beta[None, "shape"].round(6).tolist()
+    [[-1.0], [1.0]]
+    """
+
     beta: dict[tuple[Any, str], np.ndarray]
     """For each (context, feature), the effect of each of its values in sorted order: (..., value, unit)."""
     r2: np.ndarray
@@ -57,6 +64,10 @@ def encoding(activity: Any, features: Mapping[str, Any], contexts: Any = None) -
     """Fit the paper's equation 1 by least squares: in each context, activity is a sum of one effect per feature.
 
     `activity` is (..., trial, unit). `features` and `contexts` give one label per trial.
+
+    >>> fit = encoding([[0], [2], [1], [3]], {"shape": [0, 1, 0, 1], "place": [0, 0, 1, 1]})
+    >>> float(fit.r2.round(6))
+    1.0
     """
     activity = floats("activity", activity, 2)
     trials = activity.shape[-2]
@@ -81,7 +92,13 @@ def encoding(activity: Any, features: Mapping[str, Any], contexts: Any = None) -
 
 
 def effects(crossed: Any) -> np.ndarray:
-    """(..., draw, 3, unit): each feature's `β = s·h / 2` with `s = ±1`, and then their interaction."""
+    """(..., draw, 3, unit): each feature's `β = s·h / 2` with `s = ±1`, and then their interaction.
+
+    `crossed` is activity (..., draw, 2, 2, unit), over two values of the first feature and then two of the second.
+
+    >>> effects([[[[0], [0]], [[2], [2]]]]).ravel().tolist()
+    [-2.0, 0.0, 0.0]
+    """
     crossed = _in_place("crossed activity", crossed, 4)
     if crossed.shape[-3:-1] != (2, 2):
         raise InputError(f"crossed activity must have the shape (..., draw, 2, 2, unit), not {crossed.shape}")
@@ -89,25 +106,47 @@ def effects(crossed: Any) -> np.ndarray:
 
 
 def crossed_fit(crossed: Any) -> np.ndarray:
-    """The R² of equation 1 within draws: the share of variance that is not interaction."""
+    """The R² of equation 1 within draws: the share of variance that is not interaction.
+
+    `crossed` is as in `effects`.
+
+    >>> float(crossed_fit([[[[0], [1]], [[1], [0]]]]))
+    0.0
+    """
     power = squares(effects(crossed)).sum(-2)
     return 1 - ratio(power[..., 2], power.sum(-1))
 
 
 def crosstalk(crossed: Any) -> np.ndarray:
-    """CT: the share of a response group's input that the *second*, irrelevant feature explains, averaged over draws."""
+    """CT: the share of a response group's input that the *second*, irrelevant feature explains, averaged over draws.
+
+    `crossed` is as in `effects`.
+
+    >>> float(crosstalk([[[[0], [1]], [[1], [2]]]]))
+    0.5
+    """
     power = squares(effects(crossed))
     return mean_of_known(ratio(power[..., 1], power.sum(-1)))
 
 
 def interaction_magnitude(crossed: Any, crossed_elsewhere: Any) -> np.ndarray:
-    """MIE: the distance between a feature's encodings in two contexts, averaged over both features and over draws."""
+    """MIE: the distance between a feature's encodings in two contexts, averaged over both features and over draws.
+
+    `crossed` and `crossed_elsewhere` are as in `effects`, one for each context.
+
+    >>> float(interaction_magnitude([[[[0], [0]], [[2], [2]]]], np.zeros((1, 2, 2, 1))))
+    1.0
+    """
     here, elsewhere = (_in_place("crossed activity", each, 4) for each in (crossed, crossed_elsewhere))
     return np.sqrt(squares(effects(here - elsewhere)[..., :2, :])).mean((-2, -1))
 
 
 def hidden_variance(activity: Any) -> np.ndarray:
-    """V_H: the summed variance of (..., trial, unit)."""
+    """V_H: the summed variance of `activity` (..., trial, unit).
+
+    >>> float(hidden_variance([[0, 0], [2, 4]]))
+    5.0
+    """
     activity = _in_place("activity", activity, 2)
     return squares(activity - activity.mean(-2, keepdims=True)).mean(-1)
 
@@ -117,6 +156,9 @@ def signal_degradation(drive: Any, on: Any, balanced: bool = False) -> np.ndarra
 
     `drive` is (..., trial, unit), and `on` (trial, unit) says when a unit should be on. `balanced` weighs the two
     classes equally. Units that are always or never on are left out.
+
+    >>> float(signal_degradation([[1], [2], [3], [4]], [[False], [True], [False], [True]]))
+    0.25
     """
     drive, on = floats("drive", drive, 2), np.asarray(on, bool)
     if on.shape != drive.shape[-2:]:

@@ -14,7 +14,11 @@ PERFORMED = 0.9
 
 
 def shared_representations(means: np.ndarray) -> list[int]:
-    """From each task's mean activity (task, unit), a label per task that is equal for tasks that are merged."""
+    """From each task's mean activity (task, unit), a label per task that is equal for tasks that are merged.
+
+    >>> shared_representations(np.array([[0, 1, 2], [0, 2, 4], [2, 1, 0]]))
+    [0, 0, 1]
+    """
     from scipy.sparse.csgraph import connected_components
 
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -22,7 +26,11 @@ def shared_representations(means: np.ndarray) -> list[int]:
 
 
 def predicted_capacity(tasks: Sequence[tuple[Hashable, Hashable]]) -> int:
-    """The largest independent set of the dependency graph, for tasks given as (hidden, output) representations."""
+    """The largest independent set of the dependency graph, for tasks given as (hidden, output) representations.
+
+    >>> predicted_capacity([("word", "say"), ("ink", "point")])
+    2
+    """
     import networkx as nx
 
     tasks = [(hidden, output) for hidden, output in tasks]

@@ -63,6 +63,13 @@ class Case:
     `env` is the environment, and `networks` are the `Networks`. `trained` and `tested` have their `hidden` layers and
     `outputs`, each as (network, context, pattern, unit). `hidden` is short for the commonest of those.
     At the end of training, `run` is these networks' `Run`, with their `history`, `trials` and `responses`.
+
+    >>> @simnet.plugins.diagnostic
+    ... def mean_activity(case):
+    ...     return case.hidden.mean(axis=(1, 2))
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)], replications=3)
+    >>> simnet.diagnose(run, ["mean_activity"]).networks["mean_activity"].shape
+    (3,)
     """
 
     probe: Probe
@@ -84,12 +91,15 @@ class Case:
 
     @property
     def env(self) -> Environment:
+        """The networks' environment."""
         return self.probe.env
 
     def stimuli(self, held_out: bool) -> np.ndarray:
+        """The measured patterns, on the networks' scale."""
         return self.env.split(held_out).stimuli[: self.env.measured]
 
     def wanted(self, context: int, held_out: bool) -> np.ndarray:
+        """Their targets in a context."""
         return self.env.wanted(context, slice(self.env.measured), held_out)
 
     def limits(self, context: int) -> tuple[np.ndarray, ...]:

@@ -23,7 +23,13 @@ def _checked(matrix: Any, labels: Sequence[Any] | None) -> tuple[np.ndarray, lis
 
 
 def plot_distances(axes: Any, matrix: Any, labels: Sequence[Any] | None = None) -> Any:
-    """The matrix as an image, with its scale."""
+    """The matrix as an image, with its scale.
+
+    It draws the distances in `matrix` on Matplotlib `axes`, with `labels` for the patterns.
+
+    >>> from matplotlib.figure import Figure
+    >>> axes = plot_distances(Figure().subplots(), [[0, 1, 4], [1, 0, 3], [4, 3, 0]], ["cat", "dog", "oak"])
+    """
     matrix, labels = _checked(matrix, labels)
     image, step = axes.imshow(matrix, vmin=0, interpolation="nearest"), -(-len(labels) // _MOST_LABELS)
     axes.set_xticks(range(0, len(labels), step), labels[::step], rotation=90, size="x-small", parse_math=False)
@@ -36,7 +42,13 @@ def plot_distances(axes: Any, matrix: Any, labels: Sequence[Any] | None = None) 
 def plot_scaling(
     axes: Any, matrix: Any, labels: Sequence[Any] | None = None, groups: Sequence[Any] | None = None
 ) -> Any:
-    """The patterns in the plane that best keeps their distances. Each of the `groups` has a marker of its own."""
+    """The patterns in the plane that best keeps their distances. Each of the `groups` has a marker of its own.
+
+    It draws the distances in `matrix` on Matplotlib `axes`, with `labels` for the patterns.
+
+    >>> from matplotlib.figure import Figure
+    >>> axes = plot_scaling(Figure().subplots(), [[0, 1, 4], [1, 0, 3], [4, 3, 0]], ["cat", "dog", "oak"])
+    """
     matrix, labels = _checked(matrix, labels)
     points, members = scaling(matrix), np.array(list(map(str, [""] * len(labels) if groups is None else groups)))
     for i, group in enumerate(dict.fromkeys(members)):
@@ -52,7 +64,13 @@ def plot_scaling(
 
 
 def plot_dendrogram(axes: Any, matrix: Any, labels: Sequence[Any] | None = None) -> Any:
-    """The patterns' clusters, by average linkage."""
+    """The patterns' clusters, by average linkage.
+
+    It draws the distances in `matrix` on Matplotlib `axes`, with `labels` for the patterns.
+
+    >>> from matplotlib.figure import Figure
+    >>> axes = plot_dendrogram(Figure().subplots(), [[0, 1, 4], [1, 0, 3], [4, 3, 0]], ["cat", "dog", "oak"])
+    """
     from scipy.cluster import hierarchy
     from scipy.spatial import distance
 

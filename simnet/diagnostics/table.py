@@ -23,7 +23,16 @@ from simnet.runtime import devices, threads
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics:
-    """What `diagnose` found, as DataFrames."""
+    """What `diagnose` found, as DataFrames.
+
+    `networks`, `tasks`, `units` and `history` have a row for each replication and, in turn: nothing more, each task,
+    each hidden unit and task, and each record. `absent` says why each missing diagnostic does not apply.
+
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)], replications=3)
+    >>> found = simnet.diagnose(run)
+    >>> len(found.networks), len(found.tasks), "ct1" in found.absent
+    (3, 6, True)
+    """
 
     networks: pd.DataFrame
     """One row per replication."""
@@ -37,6 +46,7 @@ class Diagnostics:
     """Why each missing diagnostic does not apply."""
 
     def summary(self) -> pd.DataFrame:
+        """Each diagnostic's mean, standard deviation and count, over the networks."""
         return self.networks.drop(columns=["replication", "status", "at_chance"]).agg(["mean", "std", "count"]).T
 
     def __repr__(self) -> str:
@@ -63,6 +73,11 @@ def diagnose(
     `along` adds them, or those that it lists, at every record of the run, or at the records of `epochs` only.
     A run that did not keep its weights is replayed for that. `draws` is the count of crossed stimuli.
     `layer` is the hidden layer whose geometry is taken: 1 is the first, and -1 the last.
+    `workers` is the count of threads.
+
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)], replications=3)
+    >>> len(simnet.diagnose(run, ["conflict"], along=True).history)
+    30
     """
     if not isinstance(run, Run):
         advice = "saved networks become one with simnet.train(..., weights=networks) at a rate of 0"

@@ -27,19 +27,40 @@ def _per_task(errors: Any, taught: Any, value: Callable[[np.ndarray, int], np.nd
 
 
 def forgetting(errors: Any, taught: Any) -> np.ndarray:
-    """The final error, less the lowest at the end of any earlier phase since the task was first taught."""
+    """The final error, less the lowest at the end of any earlier phase since the task was first taught.
+
+    `errors` is (..., phase, task), where phase 0 is before learning. `taught` (phase, task) says what each teaches.
+
+    >>> errors, taught = [[9, 9], [1, 7], [4, 2]], [[False, False], [True, False], [False, True]]
+    >>> forgetting(errors, taught).tolist()
+    [3.0, nan]
+    """
     return _per_task(
         errors, taught, lambda e, first: e[..., -1] - e[..., first:-1].min(-1) if first + 1 < e.shape[-1] else None
     )
 
 
 def backward_transfer(errors: Any, taught: Any) -> np.ndarray:
-    """The error after the task's first phase, less the final error. Positive means that later phases helped."""
+    """The error after the task's first phase, less the final error. Positive means that later phases helped.
+
+    `errors` and `taught` are as in `forgetting`.
+
+    >>> errors, taught = [[9, 9], [1, 7], [4, 2]], [[False, False], [True, False], [False, True]]
+    >>> backward_transfer(errors, taught).tolist()
+    [-3.0, nan]
+    """
     return _per_task(errors, taught, lambda e, first: e[..., first] - e[..., -1] if first + 1 < e.shape[-1] else None)
 
 
 def forward_transfer(errors: Any, taught: Any) -> np.ndarray:
-    """The untrained error, less the error just before the task's first phase. Positive means earlier phases helped."""
+    """The untrained error, less the error just before the task's first phase. Positive means earlier phases helped.
+
+    `errors` and `taught` are as in `forgetting`.
+
+    >>> errors, taught = [[9, 9], [1, 7], [4, 2]], [[False, False], [True, False], [False, True]]
+    >>> forward_transfer(errors, taught).tolist()
+    [nan, 2.0]
+    """
     return _per_task(errors, taught, lambda e, first: e[..., 0] - e[..., first - 1] if first > 1 else None)
 
 
@@ -47,6 +68,9 @@ def savings(learning: Any, relearning: Any) -> float:
     """1 less the epochs to relearn over the epochs to learn, from two error curves that each start before teaching.
 
     NaN if the task was never learned, or never regained.
+
+    >>> savings(learning=[9, 6, 4, 2, 1], relearning=[5, 1])
+    0.75
     """
     learning, relearning = np.asarray(learning, float), np.asarray(relearning, float)
     criterion = learning[0] - LEARNED * (learning[0] - learning[-1])

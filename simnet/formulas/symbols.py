@@ -90,7 +90,12 @@ def variable(name: str) -> Symbol:
 
 
 class Ops:
-    """The functions that a formula may use. All are named and behave as in NumPy, and `logistic` is 1 / (1 + e^-x)."""
+    """The functions that a formula may use. All are named and behave as in NumPy, and `logistic` is 1 / (1 + e^-x).
+
+    >>> @simnet.plugins.activation
+    ... def leaky(x, ops):
+    ...     return ops.where(x > 0, x, 0.01 * x)
+    """
 
     abs, exp, expm1, log, sqrt, tanh, logistic, sin, cos, maximum, minimum = (
         staticmethod(_operator(each))

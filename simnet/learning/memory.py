@@ -14,7 +14,13 @@ from simnet.runtime.registry import blaming
 
 
 class Patterns(NamedTuple):
-    """Stimuli on the networks' scale, each with its control units and the range in which its outputs have no error."""
+    """Stimuli on the networks' scale, each with its control units and the range in which its outputs have no error.
+
+    `stimuli`, `controls`, `low` and `high` have a row for each. An output that is not taught has infinite bounds.
+
+    >>> Patterns(np.eye(2), np.zeros((2, 0)), low=np.eye(2), high=np.eye(2)).stimuli.shape
+    (2, 2)
+    """
 
     stimuli: np.ndarray
     controls: np.ndarray
@@ -28,6 +34,13 @@ class Memory:
 
     If it is `paired`, the patterns are `past.answers()`, and each trial brings one that has its own stimulus.
     A `temperature` divides the outputs' net input on these patterns, and their loss is multiplied by its square.
+
+    >>> @simnet.plugins.regulariser
+    ... class Review:
+    ...     def rehearse(self, past):
+    ...         return Memory(past.examples({task: range(9) for task in past.tasks}), weight=past.strength)
+    >>> plan, rule = curricula.forgetting(["what", "where"], 2), simnet.Backprop(Review=0.5)
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), plan, rule=rule)
     """
 
     patterns: Patterns
@@ -39,7 +52,13 @@ class Memory:
 
 @dataclass(frozen=True)
 class Past:
-    """One network as a phase starts. It has `networks` (of one), its `env`, and the remedy's `strength`."""
+    """One network as a phase starts. It has `networks` (of one), its `env`, and the remedy's `strength`.
+
+    >>> @simnet.plugins.regulariser
+    ... class Dream:
+    ...     def rehearse(self, past):
+    ...         return Memory(past.answers(past.rng.random((20, past.env.n_inputs))), weight=past.strength)
+    """
 
     networks: Networks
     strength: float

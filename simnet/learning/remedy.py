@@ -25,7 +25,15 @@ _IN_PYTHON = ("rehearse", "cue_weights")
 
 
 class Cued(NamedTuple):
-    """One network's hidden layer, as the hook `cue_weights` sees it."""
+    """One network's hidden layer, as the hook `cue_weights` sees it.
+
+    It has the counts of `tasks` and `units`, the units' `activation`, the remedy's `strength`, and its own `rng`.
+
+    >>> @simnet.plugins.regulariser
+    ... class RandomCues:
+    ...     def cue_weights(self, cued):
+    ...         return cued.rng.normal(0, cued.strength, (cued.tasks, cued.units))
+    """
 
     tasks: int
     units: int

@@ -36,6 +36,9 @@ class Rule:
     `pcgrad` is the part of each conflicting gradient that is projected away: 1 is PCGrad.
     `l2`, `ewc`, `si`, `lwf`, `replay`, `agem`, `pseudorehearsal`, `gating`, `hebbian` and the name of any other
     regulariser give its strength. A part's own settings go by their names too.
+
+    >>> simnet.Backprop(0.4).changed(ewc=0.1, batch=9)
+    rule('backprop', rate=0.4, batch=9, ewc=0.1)
     """
 
     rate: float | Sequence[float] | None = None

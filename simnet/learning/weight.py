@@ -18,6 +18,10 @@ class Weight:
     `rate`, `momentum`, and `step`: the count of updates, this one included, since the optimiser last started.
     `layer`: that of the unit that it feeds, from 1.
     The part's own state, which starts at 0 and can be assigned to.
+
+    >>> @simnet.plugins.rule
+    ... def signs(w, ops):
+    ...     return -w.rate * ops.sign(w.gradient)
     """
 
     def __init__(self, known: dict[str, Tree], writable: Sequence[str]) -> None:

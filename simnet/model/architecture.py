@@ -32,6 +32,9 @@ class Architecture(BaseArchitecture):
     `serves[layer][unit]` names the tasks or response groups that a hidden unit feeds, and `None` means all.
     `masks[layer][from][to]` says which connections exist, and `None` means all.
     The last `added` hidden units are fed by every unit of the layer below.
+
+    >>> simnet.nonmodular(20, 10, activation="tanh").hidden
+    (20, 10)
     """
 
     hidden: tuple[int, ...]
@@ -264,6 +267,9 @@ def modular(
     """A module of hidden units per task, plus `shared` units that feed every task. A list gives one size per layer.
 
     `Architecture` lists the options. A task with an option's name goes in the mapping `modules`.
+
+    >>> simnet.modular(what=12, where=3, shared=3).hidden
+    (18,)
     """
     options = {name: named.pop(name) for name in OPTIONS if name in named}
     sizes: dict[Any, list[int]] = {(name,): _sizes(size) for name, size in {**(modules or {}), **named}.items()}
@@ -285,6 +291,9 @@ def masked(masks: Sequence[Any], activation: Any = "logistic", **options: Any) -
     """Any wiring: one 0/1 matrix (from, to) per layer of weights. `None` connects a layer fully.
 
     `Architecture` lists the options.
+
+    >>> simnet.masked([None, np.eye(3)]).hidden
+    (3,)
     """
     arrays = [None if mask is None else checks.matrix(f"masks[{i}]", mask) for i, mask in enumerate(masks)]
     for i, array in enumerate(arrays):

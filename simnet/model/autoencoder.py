@@ -15,7 +15,13 @@ from simnet.model.outputs import OUTPUTS
 
 @dataclass(frozen=True)
 class Autoencoder(BaseArchitecture):
-    """The multitask paper's convolutional network, for a `Routing` environment of square images."""
+    """The multitask paper's convolutional network, for a `Routing` environment of square images.
+
+    Its outer layers have so many `channels`, and `output_bias` is added to the outputs' initial bias.
+
+    >>> simnet.Autoencoder(channels=5, output_bias=0).model(curricula.image_routing()).channels
+    5
+    """
 
     channels: int
     output_bias: float = -2.0

@@ -22,6 +22,10 @@ def module(function: Callable[..., Any] | None = None) -> Any:
     """Register a `torch.nn.Module` class, or a function that makes one, for `module = "NAME"` in a study file.
 
     See `simnet.Module` for what it is given, and what it must return.
+
+    >>> @module
+    ... def one_layer(inputs, outputs):
+    ...     return torch.nn.Linear(inputs, outputs)
     """
     return MODULES.decorator(Code.of, function, {})
 
@@ -34,6 +38,11 @@ class Module(BaseArchitecture):
     their shape, so `inputs` is the size of their last axis: 3 for sequences of (step, 3). Any control units join that
     axis. What enters its last `Linear` layer counts as its hidden layer, unless it returns `(net, *hidden)`.
     It draws its own initial weights, from each replication's seed, unless the rule's `init` is `Uniform` or `Normal`.
+
+    >>> import torch
+    >>> net = simnet.Module(lambda inputs, outputs: torch.nn.Linear(inputs, outputs))
+    >>> simnet.train(curricula.what_where(), net, [curricula.Phase(epochs=2)], rule=simnet.Adam()).outputs().shape
+    (1, 81, 18)
     """
 
     make: Code

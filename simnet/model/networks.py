@@ -31,7 +31,14 @@ class Weights(list[tuple[np.ndarray, np.ndarray]]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Networks:
-    """Networks of one shape. One that diverged has NaN for weights and for every answer."""
+    """Networks of one shape. One that diverged has NaN for weights and for every answer.
+
+    They come from `run.networks` or `simnet.load`. Ask them with `outputs` and `hidden`, and index them like a list.
+
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)], replications=3)
+    >>> run.networks[:2].outputs(run.env.inputs, "what").shape
+    (2, 81, 9)
+    """
 
     model: Model
     ports: Ports
@@ -198,7 +205,13 @@ class Networks:
 
 
 def load(path: str | os.PathLike[str]) -> Networks:
-    """Networks that `run.save` wrote. Those of a user's module need that module to be registered."""
+    """Networks that `run.save` wrote to `path`. Those of a user's module need that module to be registered.
+
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)], replications=3)
+    >>> run.save("networks.npz")
+    >>> len(simnet.load("networks.npz"))
+    3
+    """
     header, stored = read_arrays(path, "saved networks", FORMAT)
     if header.get("kind") not in Model.KINDS:
         raise InputError(f"{path} does not hold saved networks")

@@ -25,7 +25,14 @@ from simnet.results import tables
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """Trained networks and their tables. `final`, `history`, `ends`, `phases` and `items` are DataFrames."""
+    """Trained networks and their tables. `final`, `history`, `ends`, `phases` and `items` are DataFrames.
+
+    `simnet.train` makes one. `plot` draws it, `outputs` and `hidden` ask its networks, and `extend` trains on.
+
+    >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)], replications=3)
+    >>> run.final[["replication", "task"]].values.tolist()[:2]
+    [[0, 'what'], [0, 'where']]
+    """
 
     env: Environment
     cohort: Cohort
@@ -111,7 +118,6 @@ class Run:
     def extend(self, phases: Curriculum | Sequence[Phase] | Phase) -> "Run":
         """The run with further phases: the same bits as one call with them all. The earlier ones are trained again.
 
-        >>> import curricula, simnet
         >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase("what", 5)])
         >>> run.extend([curricula.Phase("where", 3)]).phases["epochs"].tolist()
         [5, 3]
@@ -133,7 +139,6 @@ class Run:
 
         A network that had ended before that epoch is as it ended.
 
-        >>> import curricula, simnet
         >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)])
         >>> set(run.at(epoch=4).final["epochs"])
         {4}
@@ -231,7 +236,6 @@ class Run:
 
         Dotted lines mark where phases end. It is drawn on the `axes`, if they are given.
 
-        >>> import curricula, simnet
         >>> run = simnet.train(curricula.what_where(), simnet.nonmodular(18), [curricula.Phase(epochs=9)])
         >>> run.plot("mae").savefig("curves.pdf")
         """

@@ -32,6 +32,11 @@ def compare(*folders: str | os.PathLike[str] | Analysed, measures: Sequence[str]
 
     A condition that has all the factor values of one in the first folder also gets its `difference` from that one,
     over the `pairs` of replications that both have. Pairs are fair whether or not the folders share a seed.
+    `folders` are paths or results, and `measures` names those to compare.
+
+    >>> runs = [studies.run("what-where", replications=6, seed=k, only={"curriculum": "both"}) for k in (1, 2)]
+    >>> len(studies.compare(*runs, measures=["sse"]))
+    4
     """
     if len(folders) < 2:
         raise InputError("give at least two results folders to compare")

@@ -120,10 +120,12 @@ class Folder:
             raise NotRun(f"cannot read {self.folder / name} ({error}): running the study again rebuilds it") from None
 
     def table(self, name: str) -> pd.DataFrame:
+        """One of `names`, with a column per factor."""
         return self.raw(name) if name == "conditions" else labelled(self.raw(name), self.factors)
 
     @cached_property
     def factors(self) -> pd.DataFrame:
+        """One row per condition."""
         return self.raw("conditions").drop(columns="world").reindex(range(len(self.raw("conditions"))))
 
     @cached_property
@@ -133,6 +135,7 @@ class Folder:
 
     @cached_property
     def tasks(self) -> pd.DataFrame:
+        """One row per network and task."""
         return self.table("tasks")
 
     @property

@@ -64,6 +64,11 @@ def run(
     Without `out` the tables last as long as the results object, and no report is drawn.
     `only` maps factors to the levels to run now. A later run adds the rest.
     `scheduler` is a Dask scheduler's address or a `distributed.Client`.
+    `replications`, `seed`, `set` and `plugins` are as in `studies.read`, and `workers` and `device` as in
+    `simnet.train`. `report` says whether to draw one.
+
+    >>> len(studies.run("what-where", replications=6, only={"curriculum": "both"}).final)
+    24
     """
     watcher = watcher or Watcher()
     if not isinstance(study, Study):

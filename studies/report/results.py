@@ -11,7 +11,6 @@ from studies.spec import schema
 class Results(Analysed):
     """A study's tables, verdicts and figures. Tables have a column per factor, and `table(name)` gives any of `names`.
 
-    >>> import studies
     >>> results = studies.run("what-where", replications=6, only={"curriculum": "both"})
     >>> results.networks.groupby("architecture").size().tolist()
     [6, 6]
@@ -22,7 +21,6 @@ class Results(Analysed):
 
         `fields` are the keys of `[[figures]]` in a study file, and replace the figure's own.
 
-        >>> import studies
         >>> results = studies.run("what-where", replications=6, only={"curriculum": "both"})
         >>> results.figure("spread", measures="mae", size=(3.5, 2)).axes[0].get_xlabel()
         'final maximum error'
@@ -46,7 +44,6 @@ class Results(Analysed):
 def load(folder: str | os.PathLike[str]) -> Results:
     """Open the results `folder` that `run` or the command wrote. It runs no plug-in.
 
-    >>> import studies
     >>> _ = studies.run("what-where", "results/mine", replications=6, only={"curriculum": "both"}, report=False)
     >>> len(load("results/mine").networks)
     12

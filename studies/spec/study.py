@@ -27,7 +27,14 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """A study file, expanded into its `conditions` and checked."""
+    """A study file, expanded into its `conditions` and checked.
+
+    `studies.read` makes one, and `studies.run` takes it. `factors` has a row for each condition.
+
+    >>> study = studies.read("what-where")
+    >>> len(study.conditions), list(study.factors)
+    (10, ['architecture', 'curriculum'])
+    """
 
     name: str
     document: dict[str, Any]
@@ -44,6 +51,7 @@ class Study:
 
     @property
     def evolves(self) -> bool:
+        """Whether its conditions are searches."""
         return self.conditions[0].job.search is not None
 
     def only(self, levels: Mapping[str, Any]) -> list[Condition]:
@@ -83,6 +91,10 @@ def read(
     """A built-in study's name, a study file, a results folder, or a study file's content as a mapping.
 
     `set` maps dotted keys, such as `"learning.rate"`, to new values. `plugins` are files of Python to run first.
+    `replications` and `seed` replace the file's.
+
+    >>> studies.read("what-where", set={"learning.rate": [0.1, 0.4]}).factors["rate"].unique().tolist()
+    [0.1, 0.4]
     """
     loaded = list(map(load, [plugins] if isinstance(plugins, str | os.PathLike) else plugins))
     if not isinstance(set or {}, Mapping):

@@ -10,13 +10,13 @@ from tests.processes import WITHOUT_AVX512
 
 SECTIONS = {
     "engine": "small_networks",
-    "random_shapes": "small_networks",
     "avx2": "small_networks",
-    "parts": "small_networks",
-    "parts_avx2": "small_networks",
+    "descriptions": "small_networks",
+    "descriptions_avx2": "small_networks",
     "schedules": "small_networks",
     "scaling": "small_networks",
     "evolution": "small_networks",
+    "evolution_avx2": "small_networks",
     "interfaces": "whole_studies",
     "fixed_costs": "whole_studies",
     "large": "whole_studies",
@@ -30,24 +30,14 @@ SECTIONS = {
     "verdicts": "rightness",
     "reading": "rightness",
 }
-ONE_CORE = (
-    "engine",
-    "random_shapes",
-    "avx2",
-    "parts",
-    "parts_avx2",
-    "schedules",
-    "evolution",
-    "continual",
-    "continual_avx2",
-)
+ONE_CORE = ("engine", "avx2", "descriptions", "schedules", "evolution", "continual")
 
 chosen = sys.argv[1:] or list(SECTIONS)
 if not set(chosen) <= set(SECTIONS):
     sys.exit(f"sections are: {', '.join(SECTIONS)}")
 if len(chosen) > 1:
     sys.exit(max(subprocess.call([sys.executable, "-m", "tests.benchmarks", name]) for name in chosen))
-if chosen[0] in ONE_CORE:  # before any library starts its threads
+if chosen[0].removesuffix("_avx2") in ONE_CORE:  # before any library starts its threads
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 if chosen[0].endswith("avx2"):
     os.environ.update(WITHOUT_AVX512, XLA_FLAGS="--xla_cpu_max_isa=AVX2")

@@ -32,9 +32,6 @@ def cases():
     yield "What/Where, measured every epoch", RETINA, NET, 512, plan, plain, 1
     yield "What/Where, one network", RETINA, NET, 1, plan, plain, None
     yield "What/Where, until SSE 1", RETINA, NET, 512, [Phase(None, 300, until_sse=1)], plain, None
-    for name, value in (("clip", 0.01), ("noise", 0.1), ("loss", "cross-entropy"), ("ewc", 0.1), ("pcgrad", 1)):
-        rule = Backprop(0.1 if name == "loss" else 0.4, **{name: value})
-        yield f"What/Where, {name} = {value}", RETINA, NET, 256, [Phase(None, 150)] * 2, rule, None
     yield (
         "cued retina, 25-36-18",
         curricula.cued_what_where(),
@@ -46,10 +43,7 @@ def cases():
     )
     for name, env, hidden, networks, epochs in [
         ("4-3-2, 8 patterns", made_up(8, 4, (1, 1)), [3], 512, 3000),
-        ("13-7-11, three tasks", made_up(50, 13, (3, 3, 5)), [7], 512, 500),
-        ("31-23-17-9, two hidden layers", made_up(60, 31, (4, 5)), [23, 17], 256, 150),
         ("20-16-10, 5,000 patterns", made_up(5000, 20, (5, 5)), [16], 256, 4),
-        ("200-12-6", made_up(100, 200, (3, 3)), [12], 256, 50),
         ("300-120-20, dense inputs", made_up(200, 300, (10, 10)), [120], 4, 20),
         ("784-100-10, a fifth of inputs on", made_up(500, 784, (5, 5), 0.2), [100], 4, 6),
     ]:
@@ -57,50 +51,31 @@ def cases():
 
 
 def drawn_cases():
-    """Shapes that nothing was tuned to. Each trains for about as many weight updates as the paper's network."""
-    rng = np.random.default_rng(1)
-    for _ in range(20):
-        sizes = np.geomspace(1, 300, 1000)
-        patterns, inputs, *hidden = sizes[rng.integers([450, 250, 200, 200], [1000, 1000, 750, 750])]
-        hidden = [int(size) for size in hidden[: rng.choice([1, 1, 2])]]
-        widths = rng.integers(1, 10, rng.integers(2, 5))
-        env, net = made_up(int(patterns), int(inputs), widths, rng.choice([None, 0.15])), simnet.nonmodular(hidden)
-        name = f"{'-'.join(map(str, net.shape(env).sizes))}, {env.inputs_on[0]:.0f} on, {len(env)} patterns"
-        epochs = max(30, round(2e7 / (net.shape(env).size + 200) / len(env)))
-        yield name, env, net, 256, [Phase(None, epochs)], Backprop(0.4), None
+    """Forty small descriptions, drawn from all the parts that JAX has here too. Each trains for about as long."""
+    rng = np.random.default_rng(4)
 
+    def pick(*options):
+        return options[rng.integers(len(options))]
 
-def part_cases():
-    """Units, outputs, losses, rules and batches on the retina, and then drawn combinations on drawn shapes."""
-    plan = [Phase(None, 200)]
-    for units in ("tanh", "relu", "elu", "linear", lab.softsign):
-        yield (
-            f"{getattr(units, '__name__', units)} units",
-            RETINA,
-            simnet.nonmodular(18, activation=units),
-            512,
-            plan,
-            Backprop(0.05),
-            None,
-        )
-    for output, loss in (("linear", "squared"), ("softmax", "cross-entropy"), ("softmax", "smooth-l1")):
-        net = simnet.nonmodular(18, output=output)
-        yield f"{output} outputs, {loss}", RETINA, net, 512, plan, Backprop(0.01, loss=loss), None
-    yield "L2", RETINA, NET, 512, plan, Backprop(0.4, l2=1e-5), None
-    for method in ("backprop", "adam", "rmsprop"):
-        for batch in (1, 3, 9, 27, 81)[method == "backprop" :]:
-            yield f"{method}, batch {batch}", RETINA, NET, 512, plan, simnet.rule(method, rate=0.01, batch=batch), None
-    rng = np.random.default_rng(2)
-    for _ in range(8):
-        units, output = rng.choice(["logistic", "tanh", "relu", "elu"]), rng.choice(["logistic", "linear", "softmax"])
-        method, batch = str(rng.choice(["backprop", "adam"])), int(rng.choice([1, 4, 16, 32]))
-        loss = str(rng.choice(["squared", "smooth-l1", "cross-entropy"][: 2 + (output != "linear")]))
-        inputs, *hidden = map(int, rng.integers(5, 40, rng.choice([2, 3])))
-        x, classes = rng.random((96, inputs)), rng.integers(2, 8, 2)
-        env = curricula.Environment(x, {f"task {i}": np.eye(n)[np.arange(96) % n] for i, n in enumerate(classes)})
-        net = simnet.nonmodular(hidden, activation=str(units), output=str(output))
-        name = f"{'-'.join(map(str, net.shape(env).sizes))}, {units}, {output}, {loss}, {method}, batch {batch}"
-        yield name, env, net, 256, plan, simnet.rule(method, rate=0.003, batch=batch, loss=loss), None
+    def size(least, most):
+        return round(np.exp(rng.uniform(np.log(least), np.log(most))))
+
+    for _ in range(40):
+        units, output = pick("logistic", "tanh", "relu", "elu", lab.softsign), pick("logistic", "linear", "softmax")
+        loss = pick(*["squared", "smooth-l1", "cross-entropy"][: 2 + (output != "linear")])
+        method, batch = pick("backprop", "backprop", "adam", "rmsprop"), pick(1, 1, 1, 4, 16, 32)
+        remedy = pick({}, {}, {}, {"l2": 1e-4}, {"ewc": 0.1}, {"pcgrad": 1}, {"noise": 0.1})
+        patterns, inputs, hidden = 32 * size(1, 8), size(4, 60), [size(4, 40) for _ in range(pick(1, 1, 2))]
+        x = rng.random((patterns, inputs)) * (rng.random((patterns, inputs)) < pick(1, 0.2))
+        classes = {f"t{i}": np.eye(n)[np.arange(patterns) % n] for i, n in enumerate(rng.integers(2, 10, 2))}
+        env, options, every = curricula.Environment(x, classes), {"activation": units, "output": output}, pick(None, 1)
+        halves, modular = [each // 2 for each in hidden], pick(False, False, True)
+        net = simnet.modular(t0=halves, t1=halves, **options) if modular else simnet.nonmodular(hidden, **options)
+        words = [f"{'-'.join(map(str, net.shape(env).sizes))}{' modular' * modular}", net.activation, output, loss]
+        words += [method, f"batch {batch}", *remedy, *["measured every epoch"] * bool(every)]
+        plan = [Phase(None, max(20, round(1e7 / (net.shape(env).size + 200) / patterns)))] * 2
+        rule = simnet.rule(method, rate=0.003, batch=batch, loss=loss, **remedy)
+        yield ", ".join(map(str, words)), env, net, 256, plan, rule, every
 
 
 def beside_peers(chosen):
@@ -120,7 +95,7 @@ def beside_peers(chosen):
         beyond_fann = rule.remedies or rule.pcgrad or rule.batch > 1 or rule.method.name != "backprop"
         fann = np.nan if beyond_fann else min(peers.fann(env, net.hidden, *work) for _ in range(2))
         seconds = best(ours, 3 if count > 4 else 20) / count  # between the peers, since a machine's speed drifts
-        jax = peers.jax(env, net, rule, *work)
+        jax = peers.at_its_best(peers.jax, env, net, rule, *work)
         gains.append(np.nanmin([fann, jax]) / seconds)
         row(name, count, 1e3 * seconds, "none" if beyond_fann else 1e3 * fann, 1e3 * jax, gains[-1])
     return gains
@@ -135,19 +110,14 @@ def avx2():
     beside_peers(cases())
 
 
-def parts():
-    beside_peers(part_cases())
-
-
-def parts_avx2():
-    beside_peers(part_cases())
-
-
-def random_shapes():
+def descriptions():
     gains = beside_peers(drawn_cases())
     print()
-    header("Least", "Median", "Most", "Shapes under 15")
-    row(min(gains), np.median(gains), max(gains), sum(gain < 15 for gain in gains))
+    header("Least", "Lower quartile", "Median", "Most", "Under 12", "Under 8")
+    row(*np.quantile(gains, [0, 0.25, 0.5, 1]), *(sum(gain < least for gain in gains) for least in (12, 8)))
+
+
+descriptions_avx2 = descriptions
 
 
 def schedules():
@@ -227,3 +197,18 @@ def evolution():
     theirs = best(lambda: deap_and_fann(3), 2) / 300
     header("Ours, ms a life", "DEAP and FANN", "Times faster", "Share of time in the engine")
     row(seconds / 40, 1e3 * theirs, theirs * 40_000 / seconds, sum(inside) / seconds)
+    print()
+    header("Population", "ms a life, with champion and front")
+    for population in (100, 1000, 10_000):
+        search = evolve.Search(
+            [evolve.Allocation(), evolve.Wiring()], population=population, generations=4, selection="nsga2"
+        )
+
+        def whole(search=search):
+            result = evolve.run(RETINA, search, workers=1)
+            return result.final, result.population
+
+        row(population, 1e3 * best(whole, 1) / (population * (4 + 5) + 220))
+
+
+evolution_avx2 = evolution
