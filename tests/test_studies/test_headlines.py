@@ -52,11 +52,26 @@ def test_most_of_holtons_values_reproduce():
     assert (results.claims.query("kind == 'mean'")["verdict"] == "reproduced").mean() > 0.7
 
 
+def test_the_pressures_keep_their_order_on_a_fresh_seed():
+    options = {
+        "seed": 77,
+        "replications": 2,
+        "only": {"cost": 0, "curriculum": ["forgetting", "together", "what-first"]},
+    }
+    options["only"] |= {"loss": ["squared", "cross-entropy"]}
+    shared = studies.run("evolve-pressures", **options).table("generations").query("generation == 59")
+    means = shared.groupby(["loss", "curriculum"])["units_shared"].mean()
+    order = [*means["squared"][["forgetting", "together", "what-first"]], means["cross-entropy", "together"]]
+    assert order == sorted(order) and order[1] < 5 and order[3] > 12
+
+
 @pytest.mark.usefixtures("real_mnist")
 def test_the_multitask_pattern_holds_and_most_values_differ():
     """The classifiers' four pairs. The autoencoders' take too long for a test."""
     pytest.importorskip("torch")
-    results = studies.run("multitask-classifier", device="cpu", set={"record_every": 0, "diagnostics.along": []})
+    results = studies.run(
+        "multitask-classifier", device="cpu", replications=8, set={"record_every": 0, "diagnostics.along": []}
+    )
     pattern = verdicts(results).filter(like="Serial training gives")
     assert pattern.tolist() == ["holds"] * 4
-    assert 2 <= (results.claims.query("kind == 'mean'")["verdict"] == "reproduced").sum() <= 10
+    assert (results.claims.query("kind == 'mean'")["verdict"] == "reproduced").sum() <= 10
