@@ -30,16 +30,13 @@ def read_order(
     if not kept.any():
         raise InputError(f"{sheet.source}: no row has all of {dict(rows)}")
 
-    def column(name: str) -> int:
-        return next(iter(sheet.select([name]).values()))
-
-    if sheet.words(column(item), kept):
-        items = sheet.labels(column(item), kept, True, {}).tolist()
+    if sheet.words(sheet.column(item), kept):
+        items = sheet.labels(sheet.column(item), kept, True, {}).tolist()
     else:
-        numbers = sheet.numbers(column(item), kept, False) - checks.integer("first", first)
+        numbers = sheet.numbers(sheet.column(item), kept, False) - checks.integer("first", first)
         for at in np.flatnonzero((numbers % 1 != 0) | (numbers < 0))[:1]:
             place = f"row {sheet.table.index[kept][at]}, column {item!r}"
             raise InputError(f"{sheet.source}: {place} must be a whole number of at least {first}")
         items = numbers.astype(int).tolist()
-    tasks = sheet.labels(column(task), kept, True, {}).tolist() if task else [None] * len(items)
+    tasks = sheet.labels(sheet.column(task), kept, True, {}).tolist() if task else [None] * len(items)
     return trials_of(sheet.source, list(zip(tasks, items)))

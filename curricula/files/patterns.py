@@ -66,7 +66,7 @@ def _task(name: str, given: Any, source: Any, test: Any) -> dict[str, Any]:
 
 
 def _attribute(name: str, sheet: Sheet, rows: np.ndarray) -> np.ndarray:
-    column = next(iter(sheet.select([name]).values()))
+    column = sheet.column(name)
     return sheet.labels(column, rows, True, {}) if sheet.words(column, rows) else sheet.numbers(column, rows, True)
 
 

@@ -83,6 +83,10 @@ class Sheet:
                 raise InputError(f"{self.source}: two columns are named {self.names[twice[0]]!r}")
         return found
 
+    def column(self, name: str) -> int:
+        """The place of the first column that a name selects."""
+        return next(iter(self.select([name]).values()))
+
     def pick(self, wanted: Mapping[str, Any], labels: Collection[str] = (), every: bool = True) -> np.ndarray:
         """The rows with these values. With `every`, a value that no row has is taken for a slip.
 
@@ -91,8 +95,8 @@ class Sheet:
         everything = np.ones(len(self.table), bool)
         keep = everything.copy()
         for given, values in wanted.items():
-            name, column = next(iter(self.select([given]).items()))
-            exact = name in labels
+            column = self.column(given)
+            exact = self.names[column] in labels
             cells, codes = np.unique(self.labels(column, everything, exact, {}), return_inverse=True)
             values = list(map(written, values if isinstance(values, list | tuple) else [values]))
             hits = np.array(

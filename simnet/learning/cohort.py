@@ -12,7 +12,8 @@ from curricula import Curriculum, Environment, InputError
 from simnet.learning import cues
 from simnet.learning.remedy import Remedy
 from simnet.learning.rules import Rule
-from simnet.learning.syllabus import Stage, Syllabus
+from simnet.learning.stages import Stage
+from simnet.learning.syllabus import Syllabus
 from simnet.learning.update import Update
 from simnet.model.base import BaseArchitecture, Model
 from simnet.model.measures import MEASURES

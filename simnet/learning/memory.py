@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curricula import Environment, InputError, checks
-from simnet.learning.syllabus import Stage, Syllabus
+from simnet.learning.stages import Stage
+from simnet.learning.syllabus import Syllabus
 from simnet.model.networks import Networks
 from simnet.runtime import streams
 from simnet.runtime.registry import blaming

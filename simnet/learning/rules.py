@@ -9,6 +9,7 @@ from curricula import InputError, Phase, checks
 from simnet.learning.losses import LOSSES
 from simnet.learning.optimisers import OPTIMISERS
 from simnet.learning.remedy import REMEDIES, Remedy
+from simnet.learning.weight import OF_EACH_WEIGHT
 from simnet.model.initialisers import FanIn, Initialiser, Spread
 from simnet.model.outputs import TARGETS
 
@@ -150,20 +151,7 @@ class Rule:
 
 
 _SETTINGS = tuple(each.name for each in fields(Rule) if each.name not in ("others", "method"))
-REMEDIES.reserved |= {
-    *_SETTINGS,
-    "method",
-    "value",
-    "gradient",
-    "pre",
-    "post",
-    "plastic",
-    "fisher",
-    "step",
-    "change",
-    "drive",
-    "layer",
-}
+REMEDIES.reserved |= {*_SETTINGS, *OF_EACH_WEIGHT, "method", "step", "change"}
 
 
 def rule(method: Any = "backprop", **settings: Any) -> Rule:

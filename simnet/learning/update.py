@@ -8,8 +8,7 @@ from simnet.formulas import OPS, Formula, Symbol, Tree, lift, substitute, variab
 from simnet.learning.optimisers import Optimiser
 from simnet.learning.remedy import Remedy
 from simnet.learning.rules import Rule
-
-OF_EACH_WEIGHT = ("value", "gradient", "pre", "post", "plastic", "fisher", "drive", "layer")
+from simnet.learning.weight import OF_EACH_WEIGHT
 
 
 @lru_cache(maxsize=256)

@@ -7,6 +7,7 @@ from typing import Any
 from curricula import InputError, checks
 from simnet.formulas import OPS, Symbol, Tree, lift, variable
 
+OF_EACH_WEIGHT = ("value", "gradient", "pre", "post", "plastic", "fisher", "drive", "layer")
 IN_A_STEP = ("value", "gradient", "pre", "post", "rate", "momentum", "step", "layer")
 
 

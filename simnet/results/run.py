@@ -16,7 +16,8 @@ from simnet.engines.costs import bytes_per_network, check_memory
 from simnet.learning import defaults, starting
 from simnet.learning.cohort import Cohort, Outcome
 from simnet.learning.rules import Rule
-from simnet.learning.syllabus import Stage, Syllabus
+from simnet.learning.stages import Stage
+from simnet.learning.syllabus import Syllabus
 from simnet.model.base import ABSENT
 from simnet.model.networks import Networks, Weights
 from simnet.model.ports import Ports

@@ -7,7 +7,7 @@ import numpy as np
 from curricula import Environment, InputError
 from simnet.engines.numba.layout import Layout
 from simnet.engines.numba.tables import Lessons
-from simnet.learning.syllabus import View
+from simnet.learning.stages import View
 from simnet.model.measures import sides
 
 MAX_LESSON_BYTES = 2**32

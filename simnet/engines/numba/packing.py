@@ -19,7 +19,8 @@ from simnet.engines.numba.tables import NETWORK, STAGE, Plan
 from simnet.learning.cohort import Cohort
 from simnet.learning.criteria import criterion
 from simnet.learning.schedules import Lottery
-from simnet.learning.syllabus import Stage, Syllabus, Teaching, View
+from simnet.learning.stages import ENDLESS, Stage, Teaching, View
+from simnet.learning.syllabus import Syllabus
 from simnet.learning.update import Update
 from simnet.model.architecture import Architecture
 from simnet.model.base import PLASTIC
@@ -27,7 +28,6 @@ from simnet.model.base import PLASTIC
 _LEAST_SCALE = 1e-24
 _LEAST_MOMENTUM, _MOST_MOMENTUM = 0.3, 0.99
 """For a sparse layer. With less its scale would be reset all the time, and with more its rests would cost digits."""
-_NEVER = 2**62
 _RECTIFIED = 0.3
 """The share of rectified units that is taken to be on."""
 
@@ -115,11 +115,11 @@ class Packing:
                 wirings.append(_dense(cohort).wiring(self.env)[None] if cohort.wiring is None else cohort.wiring)
                 n_wirings += len(wirings[-1])
             shrinking = math.log(min(max(cohort.rule.momentum, _LEAST_MOMENTUM), _MOST_MOMENTUM))
-            lifetime = math.log(_LEAST_SCALE) / shrinking if cohort.rule.momentum and not self.update else _NEVER
+            lifetime = math.log(_LEAST_SCALE) / shrinking if cohort.rule.momentum and not self.update else ENDLESS
             trials = sum(stage.most_trials for stage in stages) if cohort.keep_trials or cohort.record_trials else 0
             records = cohort.records_in(sum(stage.most_epochs for stage in stages), trials)
-            recording = (cohort.record_every or 0, cohort.record_trials or _NEVER, records, cohort.keep_weights)
-            ending = (trials * cohort.keep_trials, min(cohort.last_epoch, _NEVER), lifetime)
+            recording = (cohort.record_every or 0, cohort.record_trials or ENDLESS, records, cohort.keep_weights)
+            ending = (trials * cohort.keep_trials, min(cohort.last_epoch, ENDLESS), lifetime)
             rows.append((first, len(self._stages), wiring, own, *recording, *ending))
         counts = np.array([len(cohort) for cohort in self.cohorts])
         first, end, wiring, own, every, by_trials, records, keeps, trials, last, lifetime = (
@@ -184,7 +184,7 @@ class Packing:
                     zip(("most_sse", "least_accuracy", "adapts_to", "worse"), (*criterion(phase), *stage.adapts_to))
                 ),
                 "epochs": phase.epochs,
-                "trials": _NEVER if phase.trials is None else phase.trials,
+                "trials": ENDLESS if phase.trials is None else phase.trials,
                 "batch": stage.batch,
                 "states": states,
                 "sluggish": phase.sluggish,

@@ -17,7 +17,7 @@ from simnet.engines.torch.orders import Order
 from simnet.formulas import Formula
 from simnet.learning import fisher, pcgrad
 from simnet.learning.cohort import Cohort
-from simnet.learning.syllabus import Stage
+from simnet.learning.stages import Stage
 from simnet.model.base import ABSENT, PLASTIC, Model
 from simnet.model.stacks.base import CACHED, TORCH, Pass, tensor
 from simnet.runtime import streams

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from curricula import Environment, Phase
 from simnet.learning import schedules
-from simnet.learning.syllabus import Stage, Syllabus
+from simnet.learning.stages import Stage
+from simnet.learning.syllabus import Syllabus
 from simnet.runtime import streams
 
 

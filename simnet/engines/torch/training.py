@@ -16,7 +16,8 @@ from simnet.engines.torch.orders import Order, batches
 from simnet.learning.cohort import DIVERGED, Cohort, Outcome, Trials
 from simnet.learning.criteria import criterion, meets, standing
 from simnet.learning.memory import recall
-from simnet.learning.syllabus import Stage, Syllabus, View
+from simnet.learning.stages import Stage, View
+from simnet.learning.syllabus import Syllabus
 from simnet.model.networks import Networks
 from simnet.model.ports import Ports
 from simnet.model.stacks.base import tensor
