@@ -129,7 +129,7 @@ def jax(env, net, rule, epochs, networks, every_epoch=False):
         a = outputs(z)
         error = (jax.lax.stop_gradient(jnp.clip(a, low[rows], high[rows])) - a)[..., columns]
         if rule.loss.name == "cross-entropy":  # the same gradient, without the logarithms
-            return -jnp.sum(jax.lax.stop_gradient(error) * z) / rule.batch
+            return -jnp.sum(jax.lax.stop_gradient(error) * z[..., columns]) / rule.batch
         return 0.5 * jnp.sum(error**2) / rule.batch
 
     def dot(one, other):

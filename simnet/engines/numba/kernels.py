@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from simnet.engines.numba import batches, changes, learning, measuring
+from simnet.engines.numba import batches, changes, denormals, learning, measuring
 from simnet.engines.numba.layout import Design, Layout
 from simnet.engines.numba.learning import Arguments
 from simnet.engines.numba.passes import Passes
@@ -40,7 +40,8 @@ def _body(typing: Any, name: Any, key: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         *pointers, count = (builder.extract_value(values[2], i) for i in range(_ARRAYS + 1))
         given = Arguments._make([*(Memory(builder, pointer) for pointer in pointers), Index(builder, count)])
-        _KERNELS[name.literal_value](Passes(builder, Layout(_designs[key.literal_value]), given.space), given)
+        with denormals.flushed(builder):
+            _KERNELS[name.literal_value](Passes(builder, Layout(_designs[key.literal_value]), given.space), given)
         return context.get_dummy_value()
 
     return types.void(name, key, arguments), generate
