@@ -240,3 +240,26 @@ def test_old_tasks_of_unequal_size_are_rehearsed_as_the_reference_does(shuffle):
     env = random_environment(np.random.default_rng(5), 14, widths=(2, 2, 2), items=items)
     plan = [Phase("t2", 3, rehearse=["t0", "t1"], share=0.25, interleave=each) for each in (False, True)]
     check(env, simnet.nonmodular(5), plan, Backprop(0.4, shuffle=shuffle), count=6)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="only x86 is slow on denormals")
+def test_decaying_weights_never_become_denormal_and_the_thread_is_left_as_it_was(retina):
+    env = curricula.Environment(np.zeros((8, 2)), {"t": np.eye(2)[[0, 1] * 4]})
+    seen = []
+
+    @simnet.plugins.regulariser
+    class Probe:
+        def rehearse(self, past):  # Python, on the thread that has just run a kernel
+            seen.append(np.float32(1e-38) / np.float32(100))
+            return simnet.plugins.Memory(past.answers(np.zeros((1, 25))))
+
+    @simnet.plugins.rule
+    def decay(w, ops):
+        return -0.1 * w.value
+
+    run = simnet.train(env, simnet.nonmodular(3), [Phase(None, 130)], rule=simnet.rule("decay", rate=1))
+    sizes = np.abs(run.outcome.weights)
+    assert sizes.max() < 1e-36 and not ((sizes > 0) & (sizes < np.finfo(np.float32).tiny)).any()
+    plan = curricula.forgetting(["what", "where"], 1)
+    simnet.train(retina, simnet.nonmodular(3), plan, rule=simnet.Backprop(Probe=1))
+    assert seen and all(seen)

@@ -244,6 +244,8 @@ class Layout:
         """For sums over the layer of units `source`."""
         if (*self.design.skipping, False)[source]:  # one pattern at a time leaves more registers
             return evenly(vectors, _NARROW_TILE)
+        if self.design.update and not self.design.batched and self.design.registers.per_vector > 1:
+            return 1  # a formula's settings and state need the other registers
         most = max(self.design.registers.tile, 3 * self.design.batched)  # a batch holds no deltas beside its sums
         return evenly(vectors, min(most, _NARROW_TILE if self.many else vectors))
 
