@@ -10,9 +10,7 @@ from tests.processes import WITHOUT_AVX512
 
 SECTIONS = {
     "engine": "small_networks",
-    "avx2": "small_networks",
     "descriptions": "small_networks",
-    "descriptions_avx2": "small_networks",
     "schedules": "small_networks",
     "scaling": "small_networks",
     "evolution": "small_networks",
@@ -23,14 +21,13 @@ SECTIONS = {
     "permuted": "whole_studies",
     "cluster": "whole_studies",
     "continual": "continual",
-    "continual_avx2": "continual",
     "mnist": "multitask",
     "gpu": "multitask",
     "defaults": "rightness",
     "verdicts": "rightness",
     "reading": "rightness",
 }
-ONE_CORE = ("engine", "avx2", "descriptions", "schedules", "evolution", "continual")
+ONE_CORE = ("engine", "descriptions", "schedules", "evolution", "continual")
 
 chosen = sys.argv[1:] or list(SECTIONS)
 if not set(chosen) <= set(SECTIONS):

@@ -9,8 +9,7 @@ import numpy as np
 import curricula
 import studies
 from simnet import plugins
-from tests.benchmarks.peers import at_its_best
-from tests.benchmarks.timing import best, header, row
+from tests.benchmarks.timing import best, header, row, with_avx2
 
 STRENGTHS = {"none": {}, "ewc": {"ewc": 1e5}, "si": {"si": 10}, "replay": {"replay": 1000}}
 STEPS = 200
@@ -134,7 +133,7 @@ def continual():
             env = (compiling := studies.read(study(1))).conditions[0].env
             studies.run(compiling, workers=1)
             work = (env, hidden, batch, method)
-            peers = [torch_step(*work), at_its_best(jax_step, *work)]
+            peers = [torch_step(*work), with_avx2(jax_step, *work)]
             with tempfile.TemporaryDirectory() as folder:
                 ours = best(functools.partial(studies.run, study(steps), folder, workers=1), 1) / (10 * steps)
             peers[1] = min(peers[1], jax_step(*work))
@@ -142,6 +141,3 @@ def continual():
                 peers = [0.8 * each + 0.2 * (first if method != "si" else each) for each, first in zip(peers, plain)]
             plain = peers if method == "none" else plain
             row(name, method, 1e3 * ours, *(1e3 * each for each in peers), min(peers) / ours)
-
-
-continual_avx2 = continual

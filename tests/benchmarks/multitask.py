@@ -8,7 +8,6 @@ from unittest import mock
 
 import torch
 
-import simnet
 import studies
 from simnet.diagnostics import performance, table
 from simnet.engines.torch import learner, training
@@ -20,7 +19,8 @@ from tests.benchmarks.timing import best, header, row
 from tests.benchmarks.whole_studies import command
 
 STUDIES = {"multitask-classifier": plain_torch.Classifier, "multitask-autoencoder": plain_torch.Autoencoder}
-DIAGNOSTICS = ["mie", "loss_2task", "sd", "ct2", "ct1", "vh", "r2", "mean_loss"]
+ON_A_CPU = {"multitask-classifier": 10, "multitask-autoencoder": 1}
+"""Replications."""
 FINAL_ONLY = {"recorded": 0}
 
 
@@ -35,24 +35,16 @@ def plain(name, device):
     )
 
 
-def diagnostics_share(name):
-    training = diagnosing = 0
-    for condition in studies.read(name).conditions[::4]:
-        runs, count = [], 20 if "classifier" in name else 2
-        training += best(
-            lambda c=condition, r=runs, n=count: r.append(c.train(replications=n, record_every=None, device="cpu")), 1
-        )
-        diagnosing += best(lambda r=runs: simnet.diagnose(r[0], DIAGNOSTICS), 1)
-    return diagnosing / (training + diagnosing)
-
-
 def mnist():
-    """Both studies in full, through the command, with their diagnostics and reports."""
-    header("Study", "Ours, s", "Plain loop, s", "Times faster", "Peak GB", "Final diagnostics' share")
+    """Both studies through the command, with their diagnostics and reports."""
+    header("Study", "Networks", "Ours, s", "Plain loop, s", "Times faster", "Peak GB")
     # Ours first: a child starts with its parent's peak of memory.
-    for name, (seconds, memory) in {name: command(name, "--device", "cpu") for name in STUDIES}.items():
-        theirs = plain(name, "cpu")
-        row(name, seconds, theirs, theirs / seconds, memory, diagnostics_share(name))
+    for name, (seconds, memory) in {
+        name: command(name, "--device", "cpu", "--replications", str(count), "--set", "recorded=0")
+        for name, count in ON_A_CPU.items()
+    }.items():
+        theirs = plain(name, "cpu") * ON_A_CPU[name] / 20
+        row(name, 8 * ON_A_CPU[name], seconds, theirs, theirs / seconds, memory)
 
 
 def host_seconds(name):

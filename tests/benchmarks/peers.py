@@ -4,10 +4,7 @@ import ctypes
 import ctypes.util
 import functools
 import itertools
-import multiprocessing
-import os
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -89,19 +86,6 @@ def fann(env, hidden, epochs, networks, every_epoch=False):
         fann_life(data, hidden, epochs, every_epoch)
         done += 1
     return (time.perf_counter() - start) / done
-
-
-@functools.cache
-def _held_to_avx2():
-    flags = ("XLA_FLAGS", "--xla_cpu_max_isa=AVX2")
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.putenv, flags)
-
-
-def at_its_best(timing, *work):
-    """A timing of JAX, and again in a process that is held to AVX2, with which it is often faster."""
-    if "XLA_FLAGS" in os.environ:
-        return timing(*work)
-    return min(timing(*work), _held_to_avx2().submit(timing, *work).result())
 
 
 def jax(env, net, rule, epochs, networks, every_epoch=False):

@@ -1,5 +1,6 @@
 """The Numba engine and evolution, beside FANN and JAX."""
 
+import operator
 import random
 import time
 
@@ -14,7 +15,7 @@ from simnet import Backprop
 from simnet.engines import numba as numba_engine
 from tests import lab
 from tests.benchmarks import peers
-from tests.benchmarks.timing import best, header, row
+from tests.benchmarks.timing import best, header, row, with_avx2
 from tests.samples import random_environment
 
 RETINA, NET = curricula.what_where(), simnet.nonmodular(18)
@@ -78,46 +79,44 @@ def drawn_cases():
         yield ", ".join(map(str, words)), env, net, 256, plan, rule, every
 
 
+def ours(env, net, count, plan, rule, every):
+    """Seconds a network, and the epochs that one took on average."""
+
+    def train():
+        return simnet.train(env, net, plan, rule=rule, replications=count, workers=1, record_every=every).final
+
+    epochs = round(train()["epochs"].mean())
+    return best(train, 3 if count > 4 else 20) / count, epochs
+
+
 def beside_peers(chosen):
     """The peers train a full network, for as many epochs as ours took on average.
 
     FANN runs only per-pattern gradient descent, and its logistic network stands in for other units, outputs and losses.
     """
-    header("Work", "Networks", "Ours, ms a network", "FANN", "JAX", "Times the faster")
+    header("Work", "Ours, ms", "With AVX2", "FANN", "JAX", "JAX with AVX2", "Times the fastest", "With AVX2")
     gains = []
     for name, env, net, count, plan, rule, every in chosen:
-
-        def ours(env=env, net=net, count=count, plan=plan, rule=rule, every=every):
-            return simnet.train(env, net, plan, rule=rule, replications=count, workers=1, record_every=every).final
-
-        epochs = round(ours()["epochs"].mean())
+        (wide, epochs), (narrow, _) = (f(ours, env, net, count, plan, rule, every) for f in (operator.call, with_avx2))
         work = (epochs, min(count, 64), bool(every) or plan[0].until_sse is not None)
         beyond_fann = rule.remedies or rule.pcgrad or rule.batch > 1 or rule.method.name != "backprop"
-        fann = np.nan if beyond_fann else min(peers.fann(env, net.hidden, *work) for _ in range(2))
-        seconds = best(ours, 3 if count > 4 else 20) / count  # between the peers, since a machine's speed drifts
-        jax = peers.at_its_best(peers.jax, env, net, rule, *work)
-        gains.append(np.nanmin([fann, jax]) / seconds)
-        row(name, count, 1e3 * seconds, "none" if beyond_fann else 1e3 * fann, 1e3 * jax, gains[-1])
-    return gains
+        fann = np.nan if beyond_fann else peers.fann(env, net.hidden, *work)
+        jax = [f(peers.jax, env, net, rule, *work) for f in (operator.call, with_avx2)]
+        gains.append((np.nanmin([fann, *jax]) / wide, np.nanmin([fann, jax[1]]) / narrow))
+        row(name, *(1e3 * each for each in (wide, narrow, fann, *jax)), *gains[-1])
+    return np.array(gains)
 
 
 def engine():
     beside_peers(cases())
 
 
-def avx2():
-    """`__main__` has turned AVX-512 off, for JAX too."""
-    beside_peers(cases())
-
-
 def descriptions():
     gains = beside_peers(drawn_cases())
     print()
-    header("Least", "Lower quartile", "Median", "Most", "Under 12", "Under 8")
-    row(*np.quantile(gains, [0, 0.25, 0.5, 1]), *(sum(gain < least for gain in gains) for least in (12, 8)))
-
-
-descriptions_avx2 = descriptions
+    header("Instructions", "Least", "Lower quartile", "Median", "Most", "Under the target")
+    for name, own, target in zip(("The widest", "AVX2"), gains.T, (12, 8)):
+        row(name, *np.quantile(own, [0, 0.25, 0.5, 1]), (own < target).sum())
 
 
 def schedules():

@@ -1,4 +1,19 @@
+import functools
+import multiprocessing
+import os
 import time
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
+
+from tests.processes import WITHOUT_AVX512
+
+_pool = functools.cache(lambda: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+
+
+def with_avx2(timing, *work):
+    """The same timing in a process whose Numba and JAX have no AVX-512. JAX is often faster so."""
+    with mock.patch.dict(os.environ, WITHOUT_AVX512, XLA_FLAGS="--xla_cpu_max_isa=AVX2"):
+        return _pool().submit(timing, *work).result()
 
 
 def best(call, repeats=3):

@@ -70,6 +70,15 @@ def features(folder):
     forgetting = [{"tasks": "what", "epochs": 100}, {"tasks": "where", "epochs": 200}]
     yield "Replay and SI", {"curriculum": forgetting, "learning": {"replay": 54, "si": 0.1}}, (20, 1000)
     yield "Evolution, 20 generations", {"curriculum": [{"epochs": 100}], "evolution": {"generations": 20}}, (1, 8)
+    goals = {"a": {"generations": 5, "cost": 0.01}, "b": {"generations": 5, "fitness": "sse_what"}}
+    search = {"generations": 20, "genes": {"wiring": {}, "loss": {}}, "goals": goals}
+    yield (
+        "Evolution of connections and loss, with goals",
+        {"curriculum": [{"epochs": 100}], "evolution": search},
+        (1, 8),
+    )
+    experts = {"architecture": {"experts": [20, 10, 0]}, "learning": {"method": "adam", "batch": 81}}
+    yield "Experts", experts | {"record_every": 0}, (20, 400)
 
 
 def interfaces():
