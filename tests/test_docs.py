@@ -13,6 +13,7 @@ import sys
 
 import pytest
 
+from studies import catalogue
 from tests.docstrings import PACKAGES
 from tests.processes import ROOT, simnet
 
@@ -71,3 +72,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_gallery_has_every_built_in_study():
+    page = (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"^### `(.+)`", page, re.M)) == sorted(catalogue.builtin())
