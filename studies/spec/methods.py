@@ -15,6 +15,11 @@ from studies.spec.study import Study
 
 _MOST_LISTED = 8
 _METHODS = {"backprop": "gradient descent", "adam": "Adam"}
+_KINDS = {
+    simnet.Experts: "mixtures of experts",
+    simnet.Autoencoder: "convolutional autoencoders",
+    simnet.Module: "PyTorch modules",
+}
 _TARGETS = {
     "margin": "0.1 and 0.9, with no error beyond them",
     "exact": "0.1 and 0.9",
@@ -83,6 +88,10 @@ def _changed(description: Any, *told: str) -> list[str]:
     ]
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _aside(words: list[str]) -> str:
     return f" ({', '.join(words)})" if words else ""
 
@@ -90,7 +99,7 @@ def _aside(words: list[str]) -> str:
 def _environment(condition: Condition) -> str:
     env: Environment = condition.env
     tasks = _all(env.tasks) if len(env.tasks) <= _MOST_LISTED else f"{len(env.tasks):,} in all"
-    facts = [f"{len(env):,} patterns", f"{env.n_inputs:,} inputs", f"{env.n_outputs:,} outputs"]
+    facts = [_count(len(env), "pattern"), _count(env.n_inputs, "input"), _count(env.n_outputs, "output")]
     facts += [f"{len(env.test):,} held-out patterns"] if env.test else []
     facts += [f"{env.controls.shape[1]} control units"] if env.controls.shape[1] else []
     facts += ["drawn afresh for each replication"] if env.source else []
@@ -101,8 +110,10 @@ def _environment(condition: Condition) -> str:
 
 def _architecture(net: Any) -> str:
     if not net.dense:
-        return f"of the kind {type(net).__name__}{_aside(_changed(net))}"
-    units = f"{' and '.join(map(_word, net.hidden))} {net.activation} hidden units"
+        settings = {each.name.replace("_", " "): getattr(net, each.name) for each in fields(net)}
+        given = [f"{name} {_word(value)}" for name, value in settings.items() if value not in (None, ())]
+        return f"{_KINDS.get(type(net), 'of another kind')}{_aside(given)}"
+    units = "layers of " * (len(net.hidden) > 1) + f"{_all(map(_word, net.hidden))} {net.activation} hidden units"
     kind = f"{'masked' if net.masks else 'fully connected'}, with {units}"
     if net.serves:
         counts = Counter(net.serves[-1]).items()
@@ -114,7 +125,7 @@ def _architecture(net: Any) -> str:
 
 def _phase(phase: Phase) -> str:
     tasks = _all(phase.tasks) if phase.tasks else "all tasks"
-    lengths = [f"{phase.epochs:,} epoch{'s' * (phase.epochs != 1)}"] * (phase.epochs != phase.trials)
+    lengths = [_count(phase.epochs, "epoch")] * (phase.epochs != phase.trials)
     lengths += [] if phase.trials is None else [f"{phase.trials:,} trials"]
     most = "at most " * (phase.has_criterion or len(lengths) > 1)
     settings = _changed(phase, "tasks", "epochs", "trials", "learning")
@@ -136,9 +147,7 @@ def _start(rule: simnet.Rule) -> str:
 
 def _learning(conditions: list[Condition]) -> Iterator[str]:
     rules: list[simnet.Rule] = _distinct(conditions, "rule")
-    if not all(
-        each.job.cohort.full.dense is None and isinstance(each.job.cohort.full, simnet.Module) for each in conditions
-    ):
+    if not all(isinstance(each.job.cohort.full, simnet.Module) for each in conditions):
         yield f"Initial weights were {_either(map(_start, rules))}."
     if not any(each.job.search.learns if each.job.search else each.job.cohort.curriculum.epochs for each in conditions):
         return
@@ -180,10 +189,10 @@ def _evolution(searches: list[evolve.Search]) -> Iterator[str]:
     yield (
         f"Populations of {either('population')} evolved for {either('generations')} generations, selected by "
         f"{_either(map(selection, searches))} on {either('selected_on')} (lives {either('lives')}; elite "
-        f"{either('elite')}; crossover {either('crossover')}). Champions were judged on {either('trials')} fresh lives."
+        f"{either('elite')}; crossover {either('crossover')}). Champions were judged on fresh lives ({either('trials')})."
     )
     if turns := [_all(f"{name} ({goal.generations})" for name, goal in each.goals) for each in searches if each.goals]:
-        yield f"Goals, where there were any, took turns of so many generations: {_either(turns, '; or ')}."
+        yield f"Where goals took turns, their lengths in generations were {_either(turns, '; or ')}."
 
 
 def _design(study: Study) -> str:
