@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from curricula.environments.drawn import as_environment
 from evolve import champions, plots
 from evolve.checkpoints import Checkpoint
 from evolve.generations import Generation, Runs, State
+from evolve.lives import by_goal
 from evolve.settings import Search
 from simnet.engines.costs import check_memory
 from simnet.model import wiring
@@ -82,6 +83,12 @@ def bytes_per_run(env: Environment, search: Search) -> int:
     return search.population * search.architecture.shape(env).size * (10 * max(search.lives, search.trials) + 80)
 
 
+def try_out(env: Environment, search: Search) -> None:
+    """Give a few individuals a life under each goal, so that a mistake in one shows at once."""
+    for own, world in by_goal(env, search).values():
+        run(world.env, replace(own, population=8, generations=1, elite=0, lives=1))
+
+
 def run(
     env: Environment | Drawn,
     search: Search | None = None,
@@ -107,6 +114,8 @@ def run(
     checks.kinds("evolve.run", env=(env, Environment), search=(search, Search), progress=(progress or print, Callable))
     check_memory(checks.integer("replications", replications, 1) * bytes_per_run(env, search), "lower population")
     seed = checks.integer("seed", seed, 0, 2**128)
+    if search.goals:
+        try_out(env, search)
     file = Checkpoint(checkpoint, env, search, seed, replications) if checkpoint else None
     runs = Runs(env, file.search if file else search, seed, range(replications), workers)
     state, saved_at = file.state if file else None, time.monotonic()

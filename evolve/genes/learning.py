@@ -74,7 +74,7 @@ class Loss(Gene):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        among = tuple(LOSSES[each] for each in ([self.among] if isinstance(self.among, str) else self.among))
+        among = tuple(LOSSES[each] for each in (self.among if isinstance(self.among, list | tuple) else [self.among]))
         if len(set(among)) < max(2, len(among)):
             raise InputError("among must list two or more losses, and each once")
         checks.settle(self, among=among)

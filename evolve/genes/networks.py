@@ -56,7 +56,7 @@ class Wiring(Gene):
         checks.settle(self, density=checks.number("density", self.density, 0, 1))
         checks.settle(self, **{name: checks.flag(name, getattr(self, name)) for name in ("balanced", "bundles")})
         if self.layers is not None:
-            listed = self.layers if isinstance(self.layers, Sequence) else [self.layers]
+            listed = np.ravel(self.layers).tolist()
             checks.settle(self, layers=tuple(checks.integer("layers", each, 1) for each in listed))
 
     def random(self, world: World, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -16,8 +16,8 @@ class Results(Analysed):
     [6, 6]
     """
 
-    def figure(self, which: int | str | None = None, **fields: Any) -> Any:
-        """A Matplotlib figure: the report's first, its figure of that number (from 1) or title, or a new one of a kind.
+    def figure(self, which: int | str = 1, **fields: Any) -> Any:
+        """A Matplotlib figure: the report's figure of that number (from 1) or title, or a new one of a kind.
 
         `fields` are the keys of `[[figures]]` in a study file, and replace the figure's own.
 
@@ -30,7 +30,7 @@ class Results(Analysed):
         listed, given = figures.listed(self), {"kind": which, "title": which}
         by_title = {each.title: each for each in listed}
         if not isinstance(which, str):
-            given = listed[checks.integer("figure", which or 1, 1, len(listed)) - 1].model_dump(exclude_unset=True)
+            given = listed[checks.integer("figure", which, 1, len(listed)) - 1].model_dump(exclude_unset=True)
         elif checks.one_of("kind or title of a figure", which, [*schema.FIGURES, *by_title]) in by_title:
             given = by_title[which].model_dump(exclude_unset=True)
         return figures.painted(self, schema.parse(schema.Figure, given | fields)).figure

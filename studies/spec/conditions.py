@@ -11,7 +11,7 @@ import numpy as np
 import evolve
 import simnet
 from curricula import Environment, InputError, checks
-from evolve.lives import by_goal
+from evolve.running import try_out
 from simnet import engines
 from simnet.diagnostics.catalogue import DIAGNOSTICS, NAMES, OF_A_MOMENT
 from simnet.diagnostics.table import check_names
@@ -161,8 +161,8 @@ class _Builder:
             measures=own_measures(settings.get("measures", [])),
             record_trials=checks.integer("record_trials", settings.get("record_trials", 0)) or None,
         )
-        if "evolution" in settings and settings.get("engine") == "torch":
-            raise InputError("evolution runs on the Numba engine: leave out engine")
+        if "evolution" in settings and (settings.get("engine") == "torch" or not architecture.dense):
+            raise InputError("evolution runs on the Numba engine: leave out engine, and use a dense architecture")
         engines.choose(cohort, settings.get("engine"), None)
         # Only now, so that nothing is downloaded for a study that cannot run.
         env, rate_chosen = (
@@ -221,9 +221,8 @@ def _search(env: Environment, cohort: Cohort, settings: dict[str, Any], folder: 
         raise InputError("diagnostics are of the champions' final weights: leave out along and early")
     base = {"architecture": cohort.architecture, "curriculum": cohort.curriculum, "rule": cohort.rule}
     search = building.search(settings["evolution"], settings, folder, **base)
-    for own, world in by_goal(env, search).values():
-        if own.fitness != "sse" or search.goals or own.genes != (evolve.Allocation(),):
-            evolve.run(world.env, replace(own, population=8, generations=1, elite=0, lives=1))  # lest it fail later
+    if search.fitness != "sse" or search.goals or search.genes != (evolve.Allocation(),):
+        try_out(env, search)
     return search
 
 

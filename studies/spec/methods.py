@@ -189,7 +189,7 @@ def _evolution(searches: list[evolve.Search]) -> Iterator[str]:
     yield (
         f"Populations of {either('population')} evolved for {either('generations')} generations, selected by "
         f"{_either(map(selection, searches))} on {either('selected_on')} (lives {either('lives')}; elite "
-        f"{either('elite')}; crossover {either('crossover')}). Champions were judged on fresh lives ({either('trials')})."
+        f"{either('elite')}; crossover {either('crossover')}; fresh lives to judge a champion {either('trials')})."
     )
     if turns := [_all(f"{name} ({goal.generations})" for name, goal in each.goals) for each in searches if each.goals]:
         yield f"Where goals took turns, their lengths in generations were {_either(turns, '; or ')}."

@@ -29,7 +29,9 @@ def check(document: dict[str, Any], conditions: Sequence[Condition]) -> None:
         if min(map(len, peers.values())) < 2 or any(effects[a] != effects[b] for a, b in pairs):
             continue
         if any(conditions[a].job.key != conditions[b].job.key for a, b in pairs):
-            raise InputError(f"{factor} makes no difference: every phase, a gene or the kind of selection overrides it")
+            raise InputError(
+                f"{factor} makes no difference: every phase, a gene, the goals or the kind of selection overrides it"
+            )
         same = all(conditions[a].settings == conditions[b].settings for a, b in pairs)
         asked = {repr(sorted((level | {"replications": 0}).items())) for level in levels.get(factor, {}).values()}
         if same and len(asked) > 1:
@@ -39,7 +41,10 @@ def check(document: dict[str, Any], conditions: Sequence[Condition]) -> None:
 def _in_effect(condition: Condition) -> tuple[Hashable, ...]:
     """The description, without the settings that are never used."""
     job, cohort, search = condition.job, condition.job.cohort, condition.job.search
-    rule, phases, unused = cohort.rule, list(cohort.curriculum), ["rule", "curriculum"]
+    given = search or cohort
+    rule, phases, unused = given.rule, list(given.curriculum), ["rule", "curriculum"]
+    for name in ("fitness", "cost") if search and search.goals else ():
+        unused += [name] * all(getattr(goal, name) is not None for _, goal in given.goals)  # type: ignore[union-attr]
     for gene in search.genes if search else ():
         if isinstance(gene, evolve.Learning):
             evolved: dict[str, Any] = dict.fromkeys(gene.ranges, 0)

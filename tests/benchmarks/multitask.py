@@ -1,12 +1,12 @@
 """The MNIST studies beside a plain PyTorch loop, which trains only and takes no diagnostics."""
 
-import cProfile
-import pstats
 import subprocess
 import sys
+import time
 from unittest import mock
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import studies
 from simnet.diagnostics import performance, table
@@ -47,8 +47,20 @@ def mnist():
         row(name, 8 * ON_A_CPU[name], seconds, theirs, theirs / seconds, memory)
 
 
+class Clocked(TorchDispatchMode):
+    """Adds up the time inside PyTorch's kernels."""
+
+    seconds = 0.0
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        start = time.perf_counter()
+        result = function(*arguments, **options or {})
+        self.seconds += time.perf_counter() - start
+        return result
+
+
 def host_seconds(name):
-    """What a run on a GPU would leave to the host, on one thread: all but the steps and PyTorch's own calls."""
+    """What a run on a GPU would leave to the host, on one thread: all but the steps and PyTorch's kernels."""
     networks = training._Training._networks
     with (
         mock.patch.object(threads, "in_parallel", lambda work, items, *_: [work(each) for each in items]),
@@ -58,11 +70,9 @@ def host_seconds(name):
         mock.patch.object(table._Examiner, "_stays_on_device", lambda _, each: each in performance.ON_ANY_DEVICE),
         mock.patch("simnet.engines.torch.stack_size", lambda *_: 20),
         mock.patch.object(convolution, "CACHED", 10**9),
-        cProfile.Profile() as profile,
+        Clocked() as kernels,
     ):
-        studies.run(name, device="cpu", workers=1, set=FINAL_ONLY)
-    calls = pstats.Stats(profile).stats.items()
-    return sum(own for (file, _, called), (_, _, own, *_) in calls if "torch" not in called or file != "~")
+        return best(lambda: studies.run(name, device="cpu", workers=1, set=FINAL_ONLY), 1) - kernels.seconds
 
 
 def gpu():

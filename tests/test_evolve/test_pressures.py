@@ -136,6 +136,21 @@ def test_mistaken_goals_are_named(retina):
         Search(goals=[Goal()])
     with pytest.raises(InputError, match="goal in judged_on"):
         Search(goals={"a": Goal()}, judged_on="b")
+    with pytest.raises(InputError, match="unknown fitness"):
+        evolve.run(retina, replace(SMALL, goals={"a": Goal(99), "b": Goal(fitness="sse_wht")}))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"learning": {"loss": ["squared", "cross-entropy"]}, "evolution": {"genes": {"loss": {}}}},
+        {"evolution": {"cost": [0, 1], "goals": {"a": {"cost": 0}}}},
+    ],
+)
+def test_a_sweep_that_a_gene_or_every_goal_overrides_is_refused(changes):
+    study = {"environment": {"name": "what-where"}, "architecture": {"hidden": 3}, "curriculum": [{"epochs": 1}]}
+    with pytest.raises(InputError, match="makes no difference"):
+        studies.read(study | changes)
 
 
 @pytest.mark.parametrize("parts", [2, 3])
