@@ -8,7 +8,7 @@ _DASHES = ("-", "--", "-.", ":", (0, (8, 2)), (0, (5, 1.5, 1, 1.5, 1, 1.5)), (0,
 _MARKERS = "os^Dv<>P"
 COUNT = len(_COLOURS)
 _WORDS = {
-    "sse": "squared error (SSE)",
+    "sse": "summed squared error",
     "aae": "average error",
     "mae": "maximum error",
     "mistaken": "mistaken outputs",

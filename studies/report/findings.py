@@ -47,7 +47,8 @@ def _published(results: Analysed) -> Iterator[Finding]:
     for title, verdicts in means.groupby("source", sort=False)["verdict"]:
         count, judged = (verdicts == "reproduced").sum(), (verdicts != "not judged").sum()
         rest = f" {len(verdicts) - judged} were not judged." * bool(judged < len(verdicts))
-        yield Finding(_of_share(count, judged), f"{title}: {count} of {judged} published means reproduce.{rest}")
+        found = f"{count} of {judged} published means reproduce.{rest}" if judged else "no published mean was judged."
+        yield Finding(_of_share(count, judged), f"{title}: {found}")
 
 
 def _claims(results: Analysed) -> Iterator[Finding]:

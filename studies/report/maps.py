@@ -16,8 +16,13 @@ from studies.spec import schema
 
 
 def _cell(value: float, room: bool) -> str:
-    """Three significant digits where there is room, and otherwise two, without the 0 before the point."""
-    label = statistics.number(value + 0.0, 3 if room else 2).replace("e-0", "e-")
+    """Three significant digits where there is room, and otherwise two, without the 0 before the point.
+
+    A number with an exponent has one digit fewer.
+    """
+    digits = 3 if room else 2
+    label = statistics.number(value + 0.0, digits) if abs(value) >= 1e-3 else f"{value:.{digits - 2}e}"
+    label = label.replace("e-0", "e-") if value else "0"
     return label if room else re.sub(r"^(-?)0\.", r"\1.", label)
 
 

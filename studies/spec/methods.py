@@ -15,7 +15,7 @@ from studies.spec.study import Study
 
 _MOST_LISTED = 8
 _METHODS = {"backprop": "gradient descent", "adam": "Adam"}
-_KINDS = {
+_KINDS: dict[type, str] = {
     simnet.Experts: "mixtures of experts",
     simnet.Autoencoder: "convolutional autoencoders",
     simnet.Module: "PyTorch modules",

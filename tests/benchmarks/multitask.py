@@ -1,5 +1,6 @@
 """The MNIST studies beside a plain PyTorch loop, which trains only and takes no diagnostics."""
 
+import ctypes
 import subprocess
 import sys
 import time
@@ -61,7 +62,8 @@ class Clocked(TorchDispatchMode):
 
 def host_seconds(name):
     """What a run on a GPU would leave to the host, on one thread: all but the steps and PyTorch's kernels."""
-    networks = training._Training._networks
+    networks, libc = training._Training._networks, ctypes.CDLL(None)
+    libc.mallopt(-4, 0), libc.mallopt(-1, -1)  # keep freed memory, as a GPU's allocator does, lest unmapping count
     with (
         mock.patch.object(threads, "in_parallel", lambda work, items, *_: [work(each) for each in items]),
         mock.patch.object(learner.Learner, "step", lambda *_, **__: None),
