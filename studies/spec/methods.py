@@ -46,7 +46,7 @@ def paragraph(study: Study) -> str:
         "Intervals are 95% Bayesian bootstrap intervals, and comparisons are paired by replication.",
     ]
     if rule := study.presentation.exclude:
-        across = f", with the same replication at the other levels of {_all(rule.across)}" * bool(rule.across)
+        across = f", with the same replication at the other levels of {_all(rule.across)}" if rule.across else ""
         sentences.append(f"Networks whose {rule.measure} was at least {rule.at_least:g} were excluded{across}.")
     return " ".join(sentences)
 
