@@ -91,7 +91,7 @@ class Runs:
         )
         errors, measures, self.lives = live(search, world, brood, keys, self.workers)
         rows = {"replication": np.array(self.replications), "generation": np.full(len(runs), number)}
-        if goal:
+        if self.search.goals:
             rows["goal"] = np.full(len(runs), goal)
         scored = {"sse": measures["sse"]}
         if any(each.search.fitness != "sse" or each.search.cost for each in self.goals.values()):

@@ -1,6 +1,7 @@
 """Chunks on `dask.distributed`. Descriptions go out and tables come back, so workers need no shared disk."""
 
 import contextlib
+import functools
 import itertools
 import pickle
 import sys
@@ -129,8 +130,9 @@ def _sealed(work: Chunk | Environment) -> bytes:
     parts, modules = registry.users_parts(), set()
     for _, part in parts:
         function = getattr(getattr(part, "code", None) or part, "function", None)
-        module = sys.modules.get(getattr(function, "__module__", ""))
-        if module and "site-packages" not in str(getattr(module, "__file__", "")):
+        name = getattr(function.func if isinstance(function, functools.partial) else function, "__module__", None) or ""
+        module, standard = sys.modules.get(name), name.partition(".")[0] in sys.stdlib_module_names
+        if module and not standard and "site-packages" not in str(getattr(module, "__file__", "")):
             modules.add(module)
     with contextlib.ExitStack() as stack:
         for module in modules:

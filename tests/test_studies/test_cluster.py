@@ -9,6 +9,8 @@ import pytest
 
 import studies
 from curricula import InputError
+from simnet import plugins
+from studies import catalogue
 from studies.execution import cluster
 from tests.processes import ROOT, start, units, wait_for, write
 from tests.samples import study, with_plug_ins
@@ -77,3 +79,11 @@ def test_an_unreachable_scheduler(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="cannot reach a Dask scheduler"):
             studies.run(study(), tmp_path / "out", scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
     assert not (tmp_path / "out").exists()
+
+
+def test_every_built_in_plug_in_travels_to_a_worker_partial_functions_too(retina):
+    pytest.importorskip("distributed")
+    for study_file in catalogue.builtin().values():
+        for path in catalogue.plugins_of(study_file):
+            plugins.load(path)
+    assert cluster._opened(cluster._sealed(retina)).digest == retina.digest
