@@ -64,7 +64,7 @@ class Runs:
     def __init__(self, env: Environment, search: Search, seed: int, replications: range, workers: int | None) -> None:
         self.search, self.seed, self.replications, self.workers = search, seed, replications, workers
         self.goals, self.operators = by_goal(env, search), Operators()
-        self.judged = self.goals[search.judged_on or search.goal_names[0]]
+        self.judged = self.goals[search.judged_goal]
         """The conditions under which champions are judged."""
         self.world = self.judged.world
         self.lives: Columns = {}

@@ -41,7 +41,8 @@ def by_goal(env: Environment, search: Search) -> dict[str, Conditions]:
         own = env if goal.env is None else goal.env
         if _layout(own) != _layout(env):
             raise InputError(f"goal {name}: its environment must have the search's inputs, tasks, outputs and splits")
-        found[name] = Conditions(search.under(name), world_of(own, search.under(name)))
+        settled = search.under(name)
+        found[name] = Conditions(settled, world_of(own, settled))
     return found
 
 

@@ -56,7 +56,7 @@ class Evolution:
         """One row per run: its champion."""
         search = self.runs.search
         rows = [{"replication": k, **each.row()} for k, each in zip(self.runs.replications, self.champions)]
-        judged = {"judged_on": search.judged_on or search.goal_names[0]} if search.goals else {}
+        judged = {"judged_on": search.judged_goal} if search.goals else {}
         return pd.DataFrame(rows).assign(selected_on=search.selected_on, **judged)
 
     @cached_property

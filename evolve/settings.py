@@ -145,6 +145,11 @@ class Search:
         """In order. A search without goals has one, whose name is empty."""
         return [name for name, _ in self.goals] or [""]
 
+    @property
+    def judged_goal(self) -> str:
+        """The name of the goal under which champions are judged."""
+        return self.judged_on or self.goal_names[0]
+
     def goal_at(self, generation: int) -> str:
         """The name of the goal that holds in a generation, counting from 0."""
         ends = list(itertools.accumulate(goal.generations for _, goal in self.goals)) or [1]

@@ -31,10 +31,15 @@ def judge(results: Folder) -> pd.DataFrame:
     )
 
 
+def verdict_kinds(claims: pd.DataFrame) -> pd.Series:
+    """Each claim's verdict as one of `VERDICTS`, without its count of cases."""
+    return claims["verdict"].str.partition(" (", expand=False).str[0]
+
+
 def shares(results: Folder, judged: pd.DataFrame) -> pd.DataFrame:
     """For each claim, the count of readings that give each verdict."""
     by, claims = _spec(results).by, judged[judged["kind"] == "claim"]
-    kinds = claims["verdict"].str.partition(" (", expand=False).str[0]
+    kinds = verdict_kinds(claims)
     counts = pd.DataFrame({"readings": 1} | {name: kinds == name for name in VERDICTS})
     levels = pd.DataFrame(listed(results)).iloc[claims["reading"]].set_index(claims.index)
     keys = [*(levels[name] for name in by), claims["source"].rename("claim")]

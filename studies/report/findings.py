@@ -57,7 +57,7 @@ def _claims(results: Analysed) -> Iterator[Finding]:
     if len(claims) <= _MOST_CLAIMS:
         yield from (Finding(mark(row.verdict), f"{row.source}: {row.verdict}.") for row in claims.itertuples())
         return
-    kinds = claims["verdict"].str.partition(" (", expand=False).str[0]
+    kinds = readings.verdict_kinds(claims)
     for verdict in (each for each in readings.VERDICTS if (kinds == each).any()):
         own = claims["source"][kinds == verdict].tolist()
         listed = "; ".join(own[:2]) + f"; and {len(own) - 2} more" * (len(own) > 2)
